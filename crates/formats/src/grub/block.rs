@@ -1,0 +1,98 @@
+//! The marked block that ofedup keeps in `custom.cfg`. GRUB reads that file last, and
+//! `update-grub` leaves it alone, so a default set there outlasts any package script.
+
+use std::fmt::Write;
+
+use super::script::quote;
+use crate::cmdline;
+
+const BEGIN: &str = "### BEGIN ofedup ###";
+const END: &str = "### END ofedup ###";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PinnedEntry {
+    pub id: String,
+    pub title: String,
+    pub preamble: Vec<String>,
+    pub linux: String,
+    pub initrds: Vec<String>,
+    pub cmdline: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Pin {
+    /// The rescue entry is the default; the trial entry waits for a one-shot boot.
+    Rescue { rescue: Box<PinnedEntry>, trial: Option<Box<PinnedEntry>> },
+    /// An entry of the node's own menu is the default.
+    Default(String),
+}
+
+pub fn has_block(text: &str) -> bool {
+    text.lines().any(|line| line == BEGIN)
+}
+
+pub fn without_block(text: &str) -> String {
+    let mut inside = false;
+    text.split_inclusive('\n')
+        .filter(|line| {
+            let line = line.trim_end();
+            let keep = !inside && line != BEGIN;
+            inside = line == BEGIN || (inside && line != END);
+            keep
+        })
+        .collect()
+}
+
+pub fn with_block(text: &str, pin: &Pin) -> String {
+    let mut out = without_block(text);
+    if !out.is_empty() && !out.ends_with('\n') {
+        out.push('\n');
+    }
+    let _ = writeln!(
+        out,
+        "{BEGIN}\n# This block chooses the default entry, whatever GRUB_DEFAULT says."
+    );
+    let default = match pin {
+        Pin::Default(selector) => selector,
+        Pin::Rescue { rescue, trial } => {
+            write_entry(&mut out, rescue, "");
+            if let Some(trial) = trial {
+                // If the kernel cannot be loaded, a restart leads to the default.
+                write_entry(&mut out, trial, "  boot\n  reboot\n");
+            }
+            &rescue.id
+        }
+    };
+    let _ = writeln!(
+        out,
+        "if [ \"${{boot_once}}\" != true ]; then\n  set default={}\nfi\n{END}",
+        quote(default)
+    );
+    out
+}
+
+fn write_entry(out: &mut String, entry: &PinnedEntry, ending: &str) {
+    let _ = writeln!(
+        out,
+        "menuentry {} --unrestricted --id {} {{",
+        quote(&entry.title),
+        quote(&entry.id)
+    );
+    for command in &entry.preamble {
+        let _ = writeln!(out, "  {command}");
+    }
+    // GRUB adds the double quotes again around a word with a blank.
+    let arguments =
+        cmdline::arguments(&entry.cmdline).map(|argument| quote(&argument.raw.replace('"', "")));
+    let _ = writeln!(
+        out,
+        "  linux {} {}",
+        quote(&entry.linux),
+        arguments.collect::<Vec<_>>().join(" ")
+    );
+    if !entry.initrds.is_empty() {
+        let images: Vec<_> = entry.initrds.iter().map(|image| quote(image)).collect();
+        let _ = writeln!(out, "  initrd {}", images.join(" "));
+    }
+    let _ = writeln!(out, "{ending}}}");
+}

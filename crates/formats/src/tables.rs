@@ -1,0 +1,87 @@
+//! Line-by-line files: lists, `KEY=value` settings and mount tables.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// Trimmed lines with their numbers, without blanks and comments.
+pub fn significant_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..)
+        .zip(text.lines().map(str::trim))
+        .filter(|(_, line)| !line.is_empty() && !line.starts_with(['#', ';']))
+}
+
+/// `os-release`, a kernel's configuration, `grubenv` and the like.
+pub fn assignments(text: &str) -> BTreeMap<String, String> {
+    significant_lines(text)
+        .filter_map(|(_, line)| line.split_once('='))
+        .map(|(key, value)| {
+            let unquoted = ['"', '\'']
+                .into_iter()
+                .find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+            (key.to_owned(), unquoted.unwrap_or(value).to_owned())
+        })
+        .collect()
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mount {
+    pub line: usize,
+    pub source: String,
+    pub target: String,
+    pub kind: String,
+    pub options: Vec<String>,
+}
+
+impl Mount {
+    pub fn is_network(&self) -> bool {
+        ["nfs", "nfs4", "lustre", "gpfs", "beegfs", "cifs", "smb3", "ceph", "wekafs"]
+            .contains(&self.kind.as_str())
+    }
+
+    pub fn has_option(&self, option: &str) -> bool {
+        self.options.iter().any(|own| own == option)
+    }
+}
+
+/// `fstab` or `/proc/mounts`.
+pub fn mounts(text: &str) -> Vec<Mount> {
+    let unescape = |field: &str| {
+        field
+            .replace("\\040", " ")
+            .replace("\\011", "\t")
+            .replace("\\012", "\n")
+            .replace("\\134", "\\")
+    };
+    significant_lines(text)
+        .filter_map(|(line, row)| {
+            let mut fields = row.split_whitespace();
+            let (source, target) = (unescape(fields.next()?), unescape(fields.next()?));
+            let trimmed = target.trim_end_matches('/');
+            Some(Mount {
+                line,
+                source,
+                target: if trimmed.is_empty() { "/" } else { trimmed }.to_owned(),
+                kind: fields.next()?.to_owned(),
+                options: fields
+                    .next()
+                    .unwrap_or("defaults")
+                    .split(',')
+                    .map(str::to_owned)
+                    .collect(),
+            })
+        })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mounts_are_unescaped_and_numbered() {
+        let found = mounts("# c\r\n\r\nh:/v /mnt/a\\040b/ nfs rdma,port=20049 0 0\r\n");
+        assert_eq!((found[0].line, found[0].target.as_str()), (3, "/mnt/a b"));
+        assert!(found[0].is_network() && found[0].has_option("rdma"));
+    }
+}

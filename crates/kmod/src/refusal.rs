@@ -1,0 +1,167 @@
+//! The reasons for which a module does not load, or may not.
+
+use std::fmt;
+
+use ofedup_formats::text::{count, some_of};
+
+use crate::Parameter;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Refusal {
+    /// The module at fault, which may be one that the requested module needs.
+    pub module: String,
+    pub path: Option<String>,
+    pub cause: Cause,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Cause {
+    NotFound {
+        directory: String,
+    },
+    NoIndex(String),
+    BrokenFile(String),
+    Blacklisted {
+        origin: String,
+    },
+    Disabled {
+        command: String,
+        origin: String,
+    },
+    ForbiddenByCmdline(String),
+    Unsigned {
+        enforced_by: String,
+    },
+    WrongArchitecture {
+        built_for: String,
+        kernel: String,
+    },
+    Vermagic {
+        built_for: String,
+        kernel: String,
+    },
+    Unversioned,
+    /// `provider` is a module's file, or `None` for the kernel itself.
+    SymbolMismatch {
+        provider: Option<String>,
+        symbols: Vec<String>,
+    },
+    UnknownSymbols(Vec<String>),
+    GplOnly(Vec<String>),
+    ProprietaryProvider(String),
+    Namespace {
+        symbol: String,
+        namespace: String,
+    },
+    DuplicateExport {
+        symbol: String,
+        owner: String,
+    },
+    BadValue {
+        option: String,
+        origin: String,
+        expected: Parameter,
+    },
+    UnknownParameter {
+        option: String,
+        origin: String,
+    },
+    /// A setting that only running it can judge, and what else stands in the way, if anything.
+    Opaque {
+        why: String,
+        beneath: Option<Box<Cause>>,
+    },
+    /// Files cannot settle it.
+    Doubt(String),
+}
+
+impl Refusal {
+    pub fn is_certain(&self) -> bool {
+        !matches!(self.cause, Cause::Doubt(_) | Cause::Opaque { .. })
+    }
+
+    /// Whether all is well but for an opaque setting.
+    pub fn is_only_opaque(&self) -> bool {
+        self.cause.is_only_opaque()
+    }
+}
+
+impl Cause {
+    fn is_only_opaque(&self) -> bool {
+        matches!(self, Self::Opaque { beneath, .. } if beneath.as_deref().is_none_or(Self::is_only_opaque))
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotFound { directory } => write!(f, "no such module in the index of {directory}"),
+            Self::NoIndex(why) => write!(f, "modprobe has no index: {why}"),
+            Self::BrokenFile(why) => write!(f, "the indexed file is unusable: {why}"),
+            Self::Blacklisted { origin } => {
+                write!(f, "blacklisted at {origin}, so its aliases load nothing")
+            }
+            Self::Disabled { command, origin } => {
+                write!(f, "{origin} runs `{command}` in its place")
+            }
+            Self::ForbiddenByCmdline(argument) => {
+                write!(f, "the kernel command line has {argument}")
+            }
+            Self::Unsigned { enforced_by } => {
+                write!(f, "it has no signature, and {enforced_by} demands one")
+            }
+            Self::WrongArchitecture { built_for, kernel } => {
+                write!(f, "it was built for {built_for}, and the kernel for {kernel}")
+            }
+            Self::Vermagic { built_for, kernel } => {
+                write!(
+                    f,
+                    "its vermagic is \"{}\", and the kernel's is \"{}\"",
+                    built_for.trim(),
+                    kernel.trim()
+                )
+            }
+            Self::Unversioned => {
+                f.write_str("it lacks version information, and this kernel forces no module in")
+            }
+            Self::SymbolMismatch { provider: None, symbols } => {
+                write!(
+                    f,
+                    "it was built for another kernel: the checksums of {} differ ({})",
+                    count(symbols.len(), "symbol"),
+                    some_of(symbols)
+                )
+            }
+            Self::SymbolMismatch { provider: Some(provider), symbols } => write!(
+                f,
+                "it was not built against {provider}: the checksums of {} differ ({})",
+                count(symbols.len(), "symbol"),
+                some_of(symbols)
+            ),
+            Self::UnknownSymbols(symbols) => {
+                write!(f, "nothing that loads before it exports {}", some_of(symbols))
+            }
+            Self::GplOnly(symbols) => {
+                write!(f, "its licence does not allow the GPL-only {}", some_of(symbols))
+            }
+            Self::ProprietaryProvider(provider) => {
+                write!(f, "it uses both GPL-only symbols and the proprietary {provider}")
+            }
+            Self::Namespace { symbol, namespace } => {
+                write!(f, "it uses {symbol} without importing the namespace {namespace}")
+            }
+            Self::DuplicateExport { symbol, owner } => {
+                write!(f, "it exports {symbol}, which {owner} exports already")
+            }
+            Self::BadValue { option, origin, expected } => {
+                write!(f, "{origin} sets {option}, but that parameter takes {expected}")
+            }
+            Self::UnknownParameter { option, origin } => write!(
+                f,
+                "{origin} sets {option}, and a kernel before 3.11 refuses unknown parameters"
+            ),
+            Self::Opaque { why, beneath: Some(cause) } => write!(f, "{why}; besides, {cause}"),
+            Self::Opaque { why, beneath: None } | Self::Doubt(why) => f.write_str(why),
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! One kernel with its modules, as plain data.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use ofedup_formats::{
+    Digest,
+    modprobe::{self, Directive, normalize},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ModuleFacts, Signer,
+    index::{Alias, Index, Indexed},
+    kernel::Exports,
+};
+
+/// Facts about module files, stored once by the hash of the file.
+pub type FactStore = BTreeMap<Digest, Arc<ModuleFacts>>;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Kernel {
+    pub release: String,
+    /// The options of its build that bear on loading modules, if its configuration was found.
+    pub options: Option<BTreeMap<String, String>>,
+    /// These three come from one of the kernel's own modules.
+    pub arch: Option<String>,
+    pub vermagic: Option<String>,
+    pub signer: Option<Signer>,
+    /// What the kernel image exports, cut to what the modules here mention.
+    pub exports: Exports,
+    /// Why its exports could not be read.
+    pub exports_error: Option<String>,
+    pub tree: ModuleTree,
+    pub initramfs: Option<Initramfs>,
+}
+
+/// A module directory, in a root or in an initramfs.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ModuleTree {
+    pub index: Index,
+    /// Why modprobe cannot use the index.
+    pub index_error: Option<String>,
+    /// Whether that is only for want of permission, which modprobe as root would have.
+    pub index_denied: bool,
+    /// `modprobe.d` and `modules.softdep`, in the order that modprobe reads them.
+    pub directives: Vec<Directive>,
+    /// The file that the index selects, by module name.
+    pub files: BTreeMap<String, ModuleFile>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ModuleFile {
+    Read(Digest),
+    /// Absent or damaged: modprobe would fail on it too.
+    Broken(String),
+    /// Closed to us, but perhaps not to modprobe.
+    Unreadable(String),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Initramfs {
+    pub paths: Vec<String>,
+    pub error: Option<String>,
+    pub tree: ModuleTree,
+    /// What it asks modprobe for before the root is mounted, in order.
+    pub requests: Vec<Request>,
+}
+
+/// One call of modprobe.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    pub name: String,
+    pub options: String,
+    /// `file:line`.
+    pub origin: String,
+    /// As `modprobe -b` and systemd do.
+    pub obeys_blacklist: bool,
+}
+
+impl Kernel {
+    pub fn directory(&self) -> String {
+        format!("/lib/modules/{}", self.release)
+    }
+
+    /// A path of the index, made absolute.
+    pub fn absolute(&self, path: &str) -> String {
+        if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", self.directory()) }
+    }
+
+    /// `None` when the kernel's configuration is not at hand.
+    pub fn has_option(&self, name: &str) -> Option<bool> {
+        Some(self.options.as_ref()?.contains_key(name))
+    }
+}
+
+impl ModuleTree {
+    pub fn facts<'a>(&self, name: &str, store: &'a FactStore) -> Option<&'a ModuleFacts> {
+        match self.files.get(name)? {
+            ModuleFile::Read(digest) => store.get(digest).map(Arc::as_ref),
+            _ => None,
+        }
+    }
+
+    /// Works out dependencies, aliases and soft dependencies afresh from the files, as depmod
+    /// does once it has chosen a file for each name.
+    pub fn reindex(&mut self, store: &FactStore) {
+        let modules: BTreeMap<&str, &ModuleFacts> = self
+            .files
+            .keys()
+            .filter_map(|name| Some((name.as_str(), self.facts(name, store)?)))
+            .collect();
+        let mut providers: HashMap<&str, &str> = HashMap::new();
+        for (name, facts) in &modules {
+            providers.extend(facts.exports.keys().map(|symbol| (symbol.as_str(), *name)));
+        }
+        let direct: HashMap<&str, BTreeSet<&str>> = modules
+            .iter()
+            .map(|(name, facts)| {
+                (
+                    *name,
+                    facts
+                        .imports
+                        .keys()
+                        .filter_map(|symbol| providers.get(symbol.as_str()).copied())
+                        .collect(),
+                )
+            })
+            .collect();
+        let mut softdeps = Vec::new();
+        self.index.aliases.clear();
+        for (name, facts) in &modules {
+            let mut needs = Vec::new();
+            add_in_load_order(name, &direct, &mut BTreeSet::new(), &mut needs);
+            needs.pop();
+            if let Some(Indexed { needs: indexed, .. }) = self.index.modules.get_mut(*name) {
+                *indexed = needs;
+            }
+            let alias = |pattern: &String| Alias {
+                pattern: normalize(pattern),
+                module: (*name).to_owned(),
+            };
+            self.index.aliases.extend(facts.aliases.iter().map(alias));
+            for softdep in &facts.softdeps {
+                softdeps
+                    .extend(modprobe::parse(SOFTDEP_FILE, &format!("softdep {name} {softdep}")));
+            }
+        }
+        self.directives.retain(|directive| !Self::is_from_depmod(directive));
+        self.add_directives(softdeps);
+    }
+
+    /// Merges by file name, as modprobe does.
+    pub fn add_directives(&mut self, directives: impl IntoIterator<Item = Directive>) {
+        self.directives.extend(directives);
+        self.directives.sort_by_cached_key(|directive| {
+            let file = directive.origin.rsplit_once(':').map_or("", |(file, _)| file);
+            file.rsplit('/').next().unwrap_or_default().to_owned()
+        });
+    }
+
+    pub fn is_from_depmod(directive: &Directive) -> bool {
+        directive.origin.contains(SOFTDEP_FILE)
+    }
+}
+
+const SOFTDEP_FILE: &str = "modules.softdep";
+
+fn add_in_load_order<'a>(
+    name: &'a str,
+    direct: &HashMap<&'a str, BTreeSet<&'a str>>,
+    seen: &mut BTreeSet<&'a str>,
+    order: &mut Vec<String>,
+) {
+    if seen.insert(name) {
+        for need in direct.get(name).into_iter().flatten() {
+            add_in_load_order(need, direct, seen, order);
+        }
+        order.push(name.to_owned());
+    }
+}

@@ -1,0 +1,24 @@
+//! The types that ofedup stores and exchanges. `docs/formats.md` lists the stored ones.
+
+pub mod change;
+pub mod finding;
+pub mod lock;
+pub mod names;
+pub mod nodeset;
+pub mod protocol;
+pub mod release;
+pub mod snapshot;
+pub mod transaction;
+pub mod uses;
+mod versioned;
+
+pub use change::{Change, Needs, Resource};
+pub use finding::{Finding, Severity, When};
+pub use nodeset::{NodeName, NodeSet};
+pub use snapshot::Snapshot;
+pub use versioned::Schema;
+
+/// The user's input is at fault, which is exit status 2 wherever it is found.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BadInput(pub String);

@@ -1,0 +1,60 @@
+//! The names that ofedup gives its packages and files on a node.
+
+/// Below a kernel's module directory.
+pub const MODULE_DIRECTORY: &str = "updates/ofedup";
+/// While this variable is set, our packages leave depmod and the initramfs to the caller.
+pub const DEFER_VARIABLE: &str = "OFEDUP_DEFER";
+/// The kernel argument that marks a trial or rescue boot. Whatever follows it is ours too.
+pub const BOOT_ARGUMENT: &str = "ofedup.boot";
+pub const KERNEL_GUARD_FILE: &str = "/etc/apt/apt.conf.d/90ofedup-keep-kernel";
+pub const STATE_DIRECTORY: &str = "/var/lib/ofedup";
+
+const PREFIX: &str = "ofedup-";
+const STACK_PREFIX: &str = "ofedup-stack-";
+
+/// Debian allows neither capitals nor underscores in a package's name.
+pub fn package_word(word: &str) -> String {
+    word.to_lowercase().replace(['_', '~'], "-")
+}
+
+pub fn stack_package(stack: &str) -> String {
+    format!("{STACK_PREFIX}{}", package_word(stack))
+}
+
+pub fn modules_package(stage: &str, kernel: &str) -> String {
+    package_word(&format!("{PREFIX}{stage}-modules-{kernel}"))
+}
+
+pub fn headers_package(stage: &str, kernel: &str) -> String {
+    package_word(&format!("{PREFIX}{stage}-headers-{kernel}"))
+}
+
+/// The stack that a meta-package stands for.
+pub fn stack_of(package: &str) -> Option<&str> {
+    package.strip_prefix(STACK_PREFIX)
+}
+
+/// Whether we built this package for that kernel.
+pub fn is_stage_package(package: &str, kernel: &str) -> bool {
+    let kernel = package_word(kernel);
+    package.starts_with(PREFIX)
+        && package
+            .strip_suffix(&kernel)
+            .is_some_and(|rest| rest.ends_with("-modules-") || rest.ends_with("-headers-"))
+}
+
+/// A meta-package's version starts with this, so that a node can tell which lock it has.
+pub fn stack_version_prefix(lock_id: &str) -> String {
+    format!("1.{lock_id}")
+}
+
+pub fn lock_id_of(stack_version: &str) -> Option<&str> {
+    stack_version.strip_prefix("1.")?.split('+').next()
+}
+
+/// Safe as a file name, a word of a command and part of a version.
+pub fn is_plain(word: &str) -> bool {
+    word.len() <= 200
+        && word.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && word.chars().all(|c| c.is_ascii_alphanumeric() || "._+-~".contains(c))
+}

@@ -1,0 +1,248 @@
+//! Node sets in the syntax of ClusterShell and Slurm: `compute-0-[1-14,16],gpu[01-08/2]!gpu03`.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt,
+    str::FromStr,
+};
+
+use serde::{Deserialize, Serialize};
+
+pub const MAX_NODES: usize = 100_000;
+
+/// A host name that is safe as an argument of ssh and as a file name.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct NodeName(String);
+
+/// Nodes in the order in which they were written, each once.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct NodeSet(Vec<NodeName>);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadNodeSet {
+    #[error(
+        "{0:?} is not a node name: use letters, digits, `.`, `_` and `-`, and start with a letter or digit"
+    )]
+    Name(String),
+    #[error("{0:?} is not a range such as 7, 1-16, 01-16 or 1-15/2")]
+    Range(String),
+    #[error("the brackets do not pair up")]
+    Brackets,
+    #[error("it names more than {MAX_NODES} nodes")]
+    TooLarge,
+    #[error("it names no node")]
+    Empty,
+}
+
+impl TryFrom<String> for NodeName {
+    type Error = BadNodeSet;
+
+    fn try_from(name: String) -> Result<Self, BadNodeSet> {
+        let valid = name.len() <= 253
+            && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        if valid { Ok(Self(name)) } else { Err(BadNodeSet::Name(name.chars().take(80).collect())) }
+    }
+}
+
+impl NodeName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for NodeName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl std::ops::Deref for NodeSet {
+    type Target = [NodeName];
+
+    fn deref(&self) -> &[NodeName] {
+        &self.0
+    }
+}
+
+impl FromIterator<NodeName> for NodeSet {
+    fn from_iter<I: IntoIterator<Item = NodeName>>(names: I) -> Self {
+        let mut seen = HashSet::new();
+        Self(names.into_iter().filter(|name| seen.insert(name.clone())).collect())
+    }
+}
+
+impl NodeSet {
+    pub fn without(&self, others: &[NodeName]) -> Self {
+        let others: HashSet<_> = others.iter().collect();
+        Self(self.iter().filter(|name| !others.contains(name)).cloned().collect())
+    }
+}
+
+impl FromStr for NodeSet {
+    type Err = BadNodeSet;
+
+    /// Operators apply from left to right: `,` or a blank adds, `!` removes, `&` intersects.
+    fn from_str(text: &str) -> Result<Self, BadNodeSet> {
+        let mut names: Vec<NodeName> = Vec::new();
+        let mut budget = MAX_NODES;
+        for (operator, pattern) in terms(text)? {
+            let operand = expand(pattern, budget)?;
+            budget -= operand.len();
+            if operator == ',' {
+                names.extend(operand);
+            } else {
+                let operand: HashSet<_> = operand.into_iter().collect();
+                names.retain(|name| operand.contains(name) == (operator == '&'));
+            }
+        }
+        if names.is_empty() { Err(BadNodeSet::Empty) } else { Ok(names.into_iter().collect()) }
+    }
+}
+
+fn terms(text: &str) -> Result<Vec<(char, &str)>, BadNodeSet> {
+    let (mut terms, mut operator, mut start, mut in_brackets) = (Vec::new(), ',', 0, false);
+    for (index, c) in text.char_indices().chain([(text.len(), ',')]) {
+        match c {
+            '[' | ']' if in_brackets == (c == '[') => return Err(BadNodeSet::Brackets),
+            '[' | ']' => in_brackets = !in_brackets,
+            ',' | '!' | '&' | ' ' | '\t' | '\r' | '\n' if !in_brackets => {
+                if index > start {
+                    terms.push((std::mem::replace(&mut operator, ','), &text[start..index]));
+                }
+                if matches!(c, '!' | '&') {
+                    operator = c;
+                }
+                start = index + 1;
+            }
+            _ => {}
+        }
+    }
+    if in_brackets { Err(BadNodeSet::Brackets) } else { Ok(terms) }
+}
+
+fn expand(pattern: &str, budget: usize) -> Result<Vec<NodeName>, BadNodeSet> {
+    let mut names = vec![String::new()];
+    for (index, piece) in pattern.split(['[', ']']).enumerate() {
+        let endings = if index % 2 == 0 { vec![piece.to_owned()] } else { numbers(piece, budget)? };
+        if names.len().saturating_mul(endings.len()) > budget {
+            return Err(BadNodeSet::TooLarge);
+        }
+        if names[0].len() + endings[0].len() > 253 {
+            return Err(BadNodeSet::Name(pattern.chars().take(80).collect()));
+        }
+        names = names
+            .iter()
+            .flat_map(|name| endings.iter().map(move |ending| format!("{name}{ending}")))
+            .collect();
+    }
+    names.into_iter().map(NodeName::try_from).collect()
+}
+
+fn numbers(ranges: &str, budget: usize) -> Result<Vec<String>, BadNodeSet> {
+    let mut numbers = Vec::new();
+    for range in ranges.split(',').map(str::trim) {
+        let bad = || BadNodeSet::Range(range.chars().take(80).collect());
+        let number = |digits: &str| {
+            digits
+                .parse::<usize>()
+                .ok()
+                .filter(|_| digits.len() <= 20 && !digits.starts_with('+'))
+                .ok_or_else(bad)
+        };
+        let (span, step) = range.split_once('/').unwrap_or((range, "1"));
+        let (first, last) = span.split_once('-').unwrap_or((span, span));
+        let (width, first, last, step) =
+            (first.len(), number(first)?, number(last)?, number(step)?);
+        if first > last || step == 0 {
+            return Err(bad());
+        }
+        if (last - first) / step >= budget - numbers.len() {
+            return Err(BadNodeSet::TooLarge);
+        }
+        numbers.extend((first..=last).step_by(step).map(|number| format!("{number:0width$}")));
+    }
+    Ok(numbers)
+}
+
+/// Folds names on their last number: `n1`, `n2`, `n4` become `n[1-2,4]`.
+pub fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut families: BTreeMap<(&str, &str), Vec<&str>> = BTreeMap::new();
+    for name in names {
+        let end = name.rfind(|c: char| c.is_ascii_digit()).map_or(0, |last| last + 1);
+        let start = name[..end].trim_end_matches(|c: char| c.is_ascii_digit()).len();
+        families.entry((&name[..start], &name[end..])).or_default().push(&name[start..end]);
+    }
+    let folded = families.into_iter().map(|((prefix, suffix), mut numbers)| {
+        numbers.sort_by_key(|digits| (digits.len(), *digits));
+        numbers.dedup();
+        if let [only] = numbers[..] {
+            return format!("{prefix}{only}{suffix}");
+        }
+        let follows = |a: &&str, b: &&str| {
+            a.parse::<u32>().is_ok_and(|n| format!("{:01$}", u64::from(n) + 1, a.len()) == *b)
+        };
+        let ranges = numbers.chunk_by(follows).map(|run| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            single => single.concat(),
+        });
+        format!("{prefix}[{}]{suffix}", ranges.collect::<Vec<_>>().join(","))
+    });
+    folded.collect::<Vec<_>>().join(",")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn names(text: &str) -> Vec<String> {
+        text.parse::<NodeSet>().unwrap().iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn written_order_is_kept() {
+        assert_eq!(names("b[09-10], a[1-5/2]!a3 b09"), ["b09", "b10", "a1", "a5"]);
+        assert_eq!(names("r[1-2]n[1,3] & r2n[1-9]"), ["r2n1", "r2n3"]);
+    }
+
+    #[test]
+    fn bad_sets_name_their_fault() {
+        for (text, fault) in [
+            ("-oProxyCommand", BadNodeSet::Name("-oProxyCommand".into())),
+            ("a/b", BadNodeSet::Name("a/b".into())),
+            ("n[5-1]", BadNodeSet::Range("5-1".into())),
+            ("n[1-2", BadNodeSet::Brackets),
+            ("n[1-99999999999]", BadNodeSet::TooLarge),
+            ("a[1-1000]b[1-1000]", BadNodeSet::TooLarge),
+            ("n1!n1", BadNodeSet::Empty),
+        ] {
+            assert_eq!(text.parse::<NodeSet>(), Err(fault));
+        }
+    }
+
+    #[test]
+    fn runs_fold() {
+        assert_eq!(fold(["c-0-10", "c-0-9", "c-0-12", "head"]), "head,c-0-[9-10,12]");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn folding_loses_nothing(set in prop::collection::btree_set("[ab](-[01])?[0-2]{0,3}x?", 1..60)) {
+            let mut again = names(&fold(set.iter().map(String::as_str)));
+            again.sort();
+            prop_assert_eq!(again, set.into_iter().collect::<Vec<_>>());
+        }
+
+        #[test]
+        fn whatever_parses_is_safe(text in "[a1-3,!&/ \\[\\]é-]{0,24}") {
+            for name in text.parse::<NodeSet>().unwrap_or_default().iter() {
+                prop_assert!(!name.as_str().starts_with('-') && !name.as_str().contains(['/', ' ', '[']));
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What a controller asks of its copy on a node: one JSON line each way. Both ends are the same
+//! binary, so nothing here is stored or versioned.
+
+use ofedup_formats::{Digest, dpkg::Transition};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Snapshot,
+    snapshot::Scope,
+    transaction::{NodeRecord, PackageOrder, RunId, Step, Transaction},
+};
+
+/// The agent's first line. Whatever a login script prints before it is skipped.
+pub const GREETING: &str = "ofedup-agent-ready";
+pub const MAX_LINE_BYTES: u64 = 64 << 20;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Request {
+    Snapshot(Scope),
+    /// What apt would do, given this package index.
+    Simulate {
+        index: String,
+        order: PackageOrder,
+    },
+    State,
+    /// Claims the node.
+    Begin(Box<Transaction>),
+    /// `size` raw bytes follow the line.
+    Receive {
+        run: RunId,
+        file: String,
+        size: u64,
+        sha256: Digest,
+    },
+    /// Starts a step that runs on without the connection.
+    Start {
+        run: RunId,
+        boot_id: String,
+        step: Step,
+    },
+    Modprobe(Vec<String>),
+    RunCommand {
+        command: String,
+        timeout_seconds: u64,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    Snapshot(Box<Snapshot>),
+    Transitions(Vec<Transition>),
+    State(Box<NodeState>),
+    Failed(String),
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct NodeState {
+    pub boot_id: String,
+    /// Whether a step is running.
+    pub busy: bool,
+    pub record: NodeRecord,
+}

@@ -1,0 +1,208 @@
+//! A node's own record of the changes made to it. It is the claim, the journal and the way back.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use ofedup_formats::{Digest, cmdline, grub};
+use ofedup_kmod::Identity;
+use serde::{Deserialize, Serialize};
+
+use crate::{Change, Schema, names};
+
+/// Names a run, and its directory on the controller and on each node.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RunId(String);
+
+impl TryFrom<String> for RunId {
+    type Error = &'static str;
+
+    fn try_from(id: String) -> Result<Self, Self::Error> {
+        if names::is_plain(&id) { Ok(Self(id)) } else { Err("not a run id") }
+    }
+}
+
+impl std::fmt::Display for RunId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeRecord {
+    pub schema: Schema<1>,
+    /// Oldest first: at most the last committed one, and one that came after it.
+    pub transactions: Vec<Transaction>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Transaction {
+    pub run: RunId,
+    pub operator: String,
+    pub started: Timestamp,
+    pub stack: String,
+    pub lock_id: String,
+    pub kernel: String,
+    pub order: PackageOrder,
+    /// What was approved. The node stops if apt would do anything else.
+    pub changes: Vec<Change>,
+    /// Modules that udev must not load in a rescue boot until the old ones are back.
+    pub held_modules: BTreeSet<String>,
+    pub baseline: Baseline,
+    pub decision: Decision,
+    pub attempts: Vec<Attempt>,
+    pub way_back: Option<WayBack>,
+    /// What the rollback left as it found it.
+    pub notes: Vec<String>,
+}
+
+/// What apt is asked for.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PackageOrder {
+    /// Versions by name.
+    pub install: BTreeMap<String, String>,
+    pub remove: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Decision {
+    Open,
+    Committed,
+    Undoing,
+    Undone,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Step {
+    Stage,
+    Save,
+    Pin,
+    Install,
+    Reboot,
+    Commit,
+    Undo,
+}
+
+/// Written before its step starts.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub step: Step,
+    pub boot_id: String,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Started,
+    Succeeded,
+    Failed(String),
+}
+
+/// The node before the first change, which every gate compares with.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Baseline {
+    pub kernel: String,
+    pub boot_id: String,
+    pub modules: BTreeMap<String, Identity>,
+    /// The rate in Mb/s of each active port.
+    pub ports: BTreeMap<String, Option<u32>>,
+    pub rdma_addresses: BTreeSet<String>,
+    pub mounts: BTreeSet<String>,
+    pub lnet_addresses: BTreeSet<String>,
+    pub gpus: usize,
+    pub failed_units: BTreeSet<String>,
+    /// The site's commands that passed. One that looks for the new stack cannot judge a rollback.
+    pub passing_commands: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WayBack {
+    pub packages: Vec<SavedPackage>,
+    pub files: Vec<SavedFile>,
+    /// The running kernel's entry, with the command line that it booted with.
+    pub rescue_entry: grub::Entry,
+    /// Copies of its image and initramfs, by their path in `/boot`.
+    pub rescue_files: BTreeMap<String, Digest>,
+    pub saved_entry: Option<String>,
+    /// The default that an earlier rollout pinned in `custom.cfg`.
+    pub pinned_default: Option<String>,
+    /// `kernel.panic`, which the trial's command line overrides.
+    pub panic_timeout: String,
+    /// Files that someone else changed, found when the undo began: their content then.
+    pub edited: Option<BTreeMap<String, Option<Digest>>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedPackage {
+    pub name: String,
+    pub sha256: Digest,
+    /// Whether apt had it marked as installed automatically.
+    pub automatic: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedFile {
+    pub path: String,
+    pub mode: u32,
+    pub before: Option<Digest>,
+    /// As the install left it; meaningful once that step has succeeded.
+    pub after: Option<Digest>,
+    /// A program writes it from other files, so it can be made again.
+    pub derived: bool,
+}
+
+impl NodeRecord {
+    /// The transaction that claims the node.
+    pub fn unfinished(&self) -> Option<&Transaction> {
+        self.transactions
+            .last()
+            .filter(|last| matches!(last.decision, Decision::Open | Decision::Undoing))
+    }
+
+    /// The transaction that `rollback` would undo.
+    pub fn undoable(&self) -> Option<&Transaction> {
+        self.transactions.iter().rfind(|transaction| transaction.decision != Decision::Undone)
+    }
+
+    pub fn transaction(&self, run: &RunId) -> Option<&Transaction> {
+        self.transactions.iter().find(|transaction| transaction.run == *run)
+    }
+}
+
+impl Transaction {
+    pub fn attempted(&self, step: Step) -> bool {
+        self.attempts.iter().any(|attempt| attempt.step == step)
+    }
+
+    pub fn completed(&self, step: Step) -> bool {
+        self.attempts
+            .iter()
+            .any(|attempt| attempt.step == step && attempt.outcome == Outcome::Succeeded)
+    }
+
+    pub fn reboots(&self) -> bool {
+        crate::change::needs_reboot(&self.changes)
+    }
+}
+
+/// The two boot entries of a transaction.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BootKind {
+    Trial,
+    Rescue,
+}
+
+impl BootKind {
+    pub fn argument(self, run: &RunId) -> String {
+        let kind = if self == Self::Trial { "trial" } else { "rescue" };
+        format!("{}={kind}:{run}", names::BOOT_ARGUMENT)
+    }
+
+    pub fn booted(self, run: &RunId, running_cmdline: &str) -> bool {
+        cmdline::find(running_cmdline, names::BOOT_ARGUMENT)
+            .is_some_and(|found| found.raw == self.argument(run))
+    }
+}

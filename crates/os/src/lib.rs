@@ -1,0 +1,10 @@
+//! Processes, durable files and locks: the I/O that several crates share.
+
+pub mod files;
+pub mod parallel;
+pub mod process;
+
+/// What this binary was built for, as `uname -m` spells it.
+pub fn arch() -> &'static str {
+    if cfg!(target_arch = "powerpc64") { "ppc64le" } else { std::env::consts::ARCH }
+}

@@ -1,0 +1,185 @@
+//! The validated cluster file, which the rest of the program works from.
+
+use std::{collections::BTreeMap, num::NonZeroUsize, path::PathBuf, time::Duration};
+
+use ofedup_model::{BadInput, NodeName, NodeSet, nodeset::MAX_NODES};
+use serde::{Deserialize, Deserializer};
+
+use crate::{
+    Distro, Document, Located, Stack, raw,
+    stack::{check_distinct, check_word},
+};
+
+const MAX_STACKS: usize = 1000;
+
+#[derive(Debug, Clone)]
+pub struct Cluster {
+    pub document: Document,
+    pub stacks: BTreeMap<String, Stack>,
+    /// In the file's order.
+    pub groups: Vec<Group>,
+    pub gate: Gate,
+    pub rollout: Rollout,
+    pub paths: Paths,
+    pub lab: Lab,
+    stack_of_node: BTreeMap<NodeName, String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Group {
+    pub name: String,
+    pub nodes: NodeSet,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gate {
+    pub commands: Vec<String>,
+    #[serde(deserialize_with = "duration")]
+    pub command_timeout: Duration,
+    /// How long ports, addresses and mounts may take to return.
+    #[serde(deserialize_with = "duration")]
+    pub settle: Duration,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rollout {
+    /// Nodes changed at once, after the canary.
+    pub max_out: NonZeroUsize,
+    /// How long a node may stay silent.
+    #[serde(deserialize_with = "duration")]
+    pub boot_timeout: Duration,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Paths {
+    pub state: Option<PathBuf>,
+    pub cache: Option<PathBuf>,
+    pub repository: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lab {
+    pub kernel: Option<Located<String>>,
+    /// On the disk too, but not booted.
+    #[serde(default)]
+    pub spare_kernels: Vec<Located<String>>,
+    #[serde(default)]
+    pub packages: Vec<Located<String>>,
+    pub memory_mib: Option<std::num::NonZeroU32>,
+}
+
+impl Default for Gate {
+    fn default() -> Self {
+        Self {
+            commands: Vec::new(),
+            command_timeout: Duration::from_mins(10),
+            settle: Duration::from_mins(2),
+        }
+    }
+}
+
+impl Default for Rollout {
+    fn default() -> Self {
+        Self { max_out: NonZeroUsize::MIN, boot_timeout: Duration::from_mins(20) }
+    }
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let parsed = String::deserialize(deserializer)?.parse::<jiff::SignedDuration>().ok();
+    let in_range = parsed.filter(|duration| (1..=7 * 86_400).contains(&duration.as_secs()));
+    in_range.map(|duration| duration.unsigned_abs()).ok_or_else(|| {
+        serde::de::Error::custom(
+            "expected a time from \"1s\" to \"168h\", such as \"90s\" or \"20m\"",
+        )
+    })
+}
+
+impl Cluster {
+    pub fn parse(document: Document) -> Result<Self, BadInput> {
+        let file: raw::File = document.parse()?;
+        if let Some(name) = file.stack.keys().nth(MAX_STACKS) {
+            return Err(document.error_at(name, "a cluster file has at most 1,000 stacks"));
+        }
+        check_distinct(&document, file.stack.keys())?;
+        let stacks = file
+            .stack
+            .keys()
+            .map(|name| Ok((name.get_ref().clone(), Stack::resolve(&document, name, &file.stack)?)))
+            .collect::<Result<BTreeMap<_, _>, BadInput>>()?;
+        let lab = &file.lab;
+        for word in lab.kernel.iter().chain(&lab.spare_kernels).chain(&lab.packages) {
+            check_word(&document, word)?;
+        }
+
+        let mut written: Vec<_> = file.group.into_iter().collect();
+        written.sort_by_key(|(name, _)| name.span().start);
+        let (mut groups, mut stack_of_node, mut listed) = (Vec::new(), BTreeMap::new(), 0);
+        for (name, group) in written {
+            let at_nodes = |message: String| document.error_at(&group.nodes, message);
+            let nodes: NodeSet = group
+                .nodes
+                .get_ref()
+                .parse()
+                .map_err(|error| at_nodes(format!("bad node set: {error}")))?;
+            listed += nodes.len();
+            if listed > 10 * MAX_NODES {
+                return Err(at_nodes(
+                    "the groups list more than 1,000,000 nodes in all".to_owned(),
+                ));
+            }
+            if let Some(stack) = &group.stack {
+                if !stacks.contains_key(stack.get_ref()) {
+                    return Err(document.error_at(stack, format!("there is no stack `{stack}`")));
+                }
+                for node in nodes.iter() {
+                    if let Some(other) = stack_of_node
+                        .insert(node.clone(), stack.get_ref().clone())
+                        .filter(|other| other != stack.get_ref())
+                    {
+                        return Err(document.error_at(stack, format!("{node} has the stack `{other}` from an earlier group, and a node has only one")));
+                    }
+                }
+            }
+            groups.push(Group { name: name.into_inner(), nodes });
+        }
+        Ok(Self {
+            document,
+            stacks,
+            groups,
+            gate: file.gate,
+            rollout: file.rollout,
+            paths: file.paths,
+            lab: file.lab,
+            stack_of_node,
+        })
+    }
+
+    pub fn nodes(&self) -> NodeSet {
+        self.groups.iter().flat_map(|group| group.nodes.iter().cloned()).collect()
+    }
+
+    pub fn stack_of(&self, node: &NodeName) -> Option<&Stack> {
+        self.stacks.get(self.stack_of_node.get(node)?)
+    }
+
+    /// The distribution and kernel that lab nodes start on: by default, those of a node's stack.
+    pub fn lab_system(&self) -> Result<(Distro, &str), BadInput> {
+        let stack = self
+            .stack_of_node
+            .values()
+            .next()
+            .map(|name| &self.stacks[name])
+            .or(self.stacks.values().next());
+        let stack = stack.ok_or_else(|| {
+            BadInput(format!(
+                "{} has no stack to take the lab's distribution from",
+                self.document.name()
+            ))
+        })?;
+        Ok((*stack.distro.get_ref(), self.lab.kernel.as_ref().unwrap_or(&stack.kernel).get_ref()))
+    }
+}
