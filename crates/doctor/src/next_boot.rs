@@ -1,0 +1,140 @@
+//! Will everything that a node uses today still load after its next boot?
+
+use std::collections::BTreeSet;
+
+use ofedup_kmod::{Answer, Boot, Cause, Refusal, Verdict};
+use ofedup_model::{Finding, Severity, Snapshot, When, names, uses::Use};
+
+pub struct Expectation<'a> {
+    pub kernel: &'a str,
+    /// The stack's own modules, judged even where nothing uses them yet.
+    pub stack_modules: &'a BTreeSet<String>,
+    /// Modules that the site can do without.
+    pub expendable: &'a BTreeSet<String>,
+}
+
+/// `now` says what is in use; `next` holds the kernel that will boot.
+pub fn judge_next_boot(
+    now: &Snapshot,
+    next: &Snapshot,
+    expectation: &Expectation<'_>,
+) -> Vec<Finding> {
+    let release = expectation.kernel;
+    let Some(next_boot) = boot(next, release) else {
+        return vec![Finding::error(
+            "will-load-unknown",
+            format!("the kernel {release} could not be read"),
+            "check that it is installed",
+        )];
+    };
+    let present_boot = now.running_kernel().and_then(|running| boot(now, running));
+    let mut uses = now.modules_in_use();
+    for module in expectation.stack_modules {
+        uses.entry(module.clone()).or_default();
+    }
+    let judge = |(module, uses): (String, Vec<Use>)| {
+        let answer = next_boot.will_load(&module);
+        let refusal = answer.refusal.as_ref()?;
+        let today = present_boot.as_ref().map(|boot| boot.will_load(&module));
+        let severity = if expectation.expendable.contains(&module) {
+            Severity::Note
+        } else {
+            severity(now, &module, &uses, refusal, today.as_ref())?
+        };
+        Some(finding(&module, &uses, &answer, refusal, release, severity))
+    };
+    let mut findings: Vec<_> = uses.into_iter().filter_map(judge).collect();
+    findings.sort();
+    findings
+}
+
+fn boot<'a>(snapshot: &'a Snapshot, release: &str) -> Option<Boot<'a>> {
+    Some(Boot::new(
+        snapshot.kernels.get(release)?,
+        &snapshot.facts,
+        snapshot.cmdline(release),
+        snapshot.boot.secure_boot,
+    ))
+}
+
+/// `None` when the node loses nothing that it has.
+fn severity(
+    now: &Snapshot,
+    module: &str,
+    uses: &[Use],
+    refusal: &Refusal,
+    today: Option<&Answer>,
+) -> Option<Severity> {
+    let loaded = now.live.as_ref().and_then(|live| live.modules.get(module));
+    let fails_today =
+        loaded.is_none() && today.is_some_and(|today| today.verdict() == Verdict::Fails);
+    let configured = uses.iter().any(|why| matches!(why, Use::Configured(_)));
+    let absent = refusal.module == module && matches!(refusal.cause, Cause::NotFound { .. });
+    let switched_off =
+        matches!(refusal.cause, Cause::Disabled { .. } | Cause::ForbiddenByCmdline(_));
+    let from_retiring_stack = today
+        .and_then(|today| today.path.as_ref())
+        .is_some_and(|path| path.contains(names::MODULE_DIRECTORY));
+    Some(if loaded.is_none() && switched_off && !configured {
+        return None;
+    } else if uses.is_empty() {
+        Severity::Warning
+    } else if fails_today {
+        if !configured {
+            return None;
+        }
+        Severity::Warning
+    } else if refusal.is_only_opaque() {
+        // The same setting is in force today, and the gate sees the real result.
+        Severity::Warning
+    } else if !absent || configured {
+        Severity::Error
+    } else if from_retiring_stack {
+        Severity::Note
+    } else if loaded.is_some_and(|loaded| loaded.out_of_tree) {
+        Severity::Error
+    } else {
+        // Kernels rename, merge and build in their own modules from one series to the next.
+        Severity::Warning
+    })
+}
+
+fn finding(
+    module: &str,
+    uses: &[Use],
+    answer: &Answer,
+    refusal: &Refusal,
+    release: &str,
+    severity: Severity,
+) -> Finding {
+    let culprit = &refusal.module;
+    let rebuild = format!(
+        "add {culprit} to the stack's modules, so that it is built with the stack, or list {module} under `expendable`"
+    );
+    let (rule, remedy) = match &refusal.cause {
+        Cause::SymbolMismatch { .. } => ("symbol-mismatch", rebuild),
+        Cause::NotFound { .. } => ("module-missing", rebuild),
+        Cause::BadValue { origin, .. } | Cause::UnknownParameter { origin, .. } => {
+            ("bad-module-option", format!("correct {origin}"))
+        }
+        Cause::Unsigned { .. } => (
+            "unsigned-module",
+            "stop enforcing signatures on this node; ofedup does not sign modules".to_owned(),
+        ),
+        Cause::Disabled { origin, .. } | Cause::Blacklisted { origin } => {
+            ("module-refused", format!("remove {origin}, or list {module} under `expendable`"))
+        }
+        Cause::Opaque { .. } | Cause::Doubt(_) => (
+            "will-load-unknown",
+            "settle the doubt, or try it on a node that you can spare".to_owned(),
+        ),
+        _ => ("module-refused", rebuild),
+    };
+    let outlook = if refusal.is_certain() { "will not" } else { "may not" };
+    let evidence = (answer.path.iter().map(|path| format!("modprobe takes {path}")))
+        .chain([answer.reason()])
+        .chain(uses.iter().map(Use::to_string));
+    let message = format!("{module} {outlook} load after the next boot ({release})");
+    Finding { severity, when: When::NextBoot, ..Finding::error(rule, message, remedy) }
+        .with_evidence(evidence)
+}

@@ -1,0 +1,65 @@
+use ofedup_kmod::{Boot, Verdict};
+use ofedup_model::{Snapshot, snapshot::KernelChoice};
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct KernelAnswers {
+    pub kernel: Option<String>,
+    pub modules: Vec<ModuleAnswer>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ModuleAnswer {
+    /// As asked.
+    pub name: String,
+    pub verdict: Verdict,
+    pub path: Option<String>,
+    pub from_initramfs: bool,
+    pub reason: String,
+}
+
+/// Whether modprobe would succeed for each name after a fresh boot.
+pub fn will_load(snapshot: &Snapshot, choice: &KernelChoice, names: &[String]) -> KernelAnswers {
+    let release = snapshot.resolve(choice);
+    let boot = release.and_then(|release| {
+        let cmdline = snapshot.cmdline(release);
+        Some(Boot::new(
+            snapshot.kernels.get(release)?,
+            &snapshot.facts,
+            cmdline,
+            snapshot.boot.secure_boot,
+        ))
+    });
+    let answer = |name: &String| match &boot {
+        Some(boot) => {
+            let answer = boot.will_load(name);
+            ModuleAnswer {
+                name: name.clone(),
+                verdict: answer.verdict(),
+                reason: answer.reason(),
+                from_initramfs: answer.from_initramfs,
+                path: answer.path,
+            }
+        }
+        None => ModuleAnswer {
+            name: name.clone(),
+            verdict: Verdict::Unknown,
+            path: None,
+            from_initramfs: false,
+            reason: why_no_kernel(snapshot),
+        },
+    };
+    KernelAnswers {
+        kernel: release.map(str::to_owned),
+        modules: names.iter().map(answer).collect(),
+    }
+}
+
+fn why_no_kernel(snapshot: &Snapshot) -> String {
+    match snapshot.installed_kernels.as_slice() {
+        [] => "there is no kernel under /lib/modules".to_owned(),
+        kernels => format!(
+            "no boot menu says which kernel is next; give --kernel with one of {}",
+            kernels.join(", ")
+        ),
+    }
+}

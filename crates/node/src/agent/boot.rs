@@ -1,0 +1,313 @@
+//! The rescue entry, the one-shot trial and the default. Each change to the menu is read back.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use ofedup_formats::{
+    cmdline,
+    grub::{self, Entry, Menu, Pin, PinnedEntry},
+    tables,
+};
+use ofedup_model::{
+    names,
+    transaction::{BootKind, Transaction, WayBack},
+};
+use ofedup_os::{
+    files::{self, AtPath},
+    process::command,
+};
+
+use super::{
+    save,
+    steps::{run_logged, running_cmdline},
+    store::RunFiles,
+};
+use crate::{
+    Root,
+    collect::{self, boot::GrubDirectory},
+    files::Files,
+};
+
+pub(super) const PANIC_SETTING: &str = "/proc/sys/kernel/panic";
+const RESCUE_ID: &str = "ofedup-rescue";
+const TRIAL_ID: &str = "ofedup-trial";
+const RESCUE_DIRECTORY: &str = "/boot/ofedup";
+const HOLD_SOURCE: &str = "/etc/systemd/system/ofedup-hold.modules";
+const HOLD_FILE: &str = "/run/modprobe.d/ofedup-hold.conf";
+const UNITS: [(&str, &str); 2] = [
+    ("ofedup-hold.service", include_str!("../../assets/ofedup-hold.service")),
+    ("ofedup-rescue.service", include_str!("../../assets/ofedup-rescue.service")),
+];
+
+pub(super) fn grub_directory() -> Result<String> {
+    collect::boot::grub_directory(&Root::this_machine()).context("there is no grub.cfg in /boot")
+}
+
+pub(super) fn menu() -> Result<Menu> {
+    menu_with(None)
+}
+
+fn menu_with(custom: Option<&str>) -> Result<Menu> {
+    GrubDirectory { root: &Root::this_machine(), path: &grub_directory()?, custom }
+        .menu()
+        .context("cannot read grub.cfg")
+}
+
+fn custom_file() -> Result<(PathBuf, String)> {
+    let path = Path::new(&grub_directory()?).join("custom.cfg");
+    let text = files::optional_text(&path)?.unwrap_or_default();
+    Ok((path, text))
+}
+
+/// Replaces our block in `custom.cfg`, and leaves the rest of that file as it is.
+fn write_pin(pin: Option<&Pin>) -> Result<()> {
+    let (path, text) = custom_file()?;
+    match pin.map_or_else(|| grub::without_block(&text), |pin| grub::with_block(&text, pin)) {
+        same if same == text => Ok(()),
+        empty if empty.is_empty() => files::remove(&path),
+        changed => {
+            let mode = path
+                .metadata()
+                .map_or(0o644, |metadata| std::os::unix::fs::MetadataExt::mode(&metadata) & 0o7777);
+            files::write_from(&path, changed.as_bytes(), mode, None)
+        }
+    }
+}
+
+fn variable(name: &str) -> Result<Option<String>> {
+    let text = files::optional_text(&Path::new(&grub_directory()?).join("grubenv"))?;
+    Ok(tables::assignments(&text.unwrap_or_default())
+        .remove(name)
+        .filter(|value| !value.is_empty()))
+}
+
+fn set_variable(name: &str, value: Option<&str>) -> Result<()> {
+    let (file, words) =
+        (format!("{}/grubenv", grub_directory()?), value.map(|value| format!("{name}={value}")));
+    let listed = files::optional_text(Path::new(&file))?
+        .is_some_and(|text| tables::assignments(&text).contains_key(name));
+    if variable(name)?.as_deref() != value || (value.is_none() && listed) {
+        run_logged(
+            command("grub-editenv")
+                .arg(&file)
+                .args(words.as_deref().map_or(["unset", name], |assignment| ["set", assignment])),
+        )?;
+        files::sync_file_system(Path::new(&file))?;
+    }
+    Ok(())
+}
+
+pub(super) fn saved_entry() -> Result<Option<String>> {
+    variable("saved_entry")
+}
+
+pub(super) fn pinned_default() -> Result<Option<String>> {
+    let pinned = grub::has_block(&custom_file()?.1);
+    Ok(menu()?.next_entry().filter(|_| pinned).map(|entry| entry.selector.clone()))
+}
+
+/// The running kernel's entry, with the arguments that are known to boot it.
+pub(super) fn running_entry(release: &str) -> Result<Entry> {
+    let entry = menu()?
+        .entry_for(release)
+        .cloned()
+        .with_context(|| format!("GRUB has no entry for {release}"))?;
+    Ok(Entry { cmdline: with_marker(&running_cmdline(), ""), ..entry })
+}
+
+/// Replaces our own arguments, which stand last among the kernel's.
+fn with_marker(line: &str, marker: &str) -> String {
+    let words: Vec<_> =
+        cmdline::arguments(line).filter(|argument| argument.name != "BOOT_IMAGE").collect();
+    let (kernel, init) = words
+        .split_at(words.iter().position(|argument| argument.raw == "--").unwrap_or(words.len()));
+    let own = kernel
+        .iter()
+        .take_while(|argument| argument.name != names::BOOT_ARGUMENT)
+        .map(|argument| argument.raw);
+    own.chain([marker])
+        .chain(init.iter().map(|argument| argument.raw))
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+fn pinned_entry(
+    id: &str,
+    title: &str,
+    entry: &Entry,
+    marker: &str,
+    place: impl Fn(&String) -> String,
+) -> Result<Box<PinnedEntry>> {
+    Ok(Box::new(PinnedEntry {
+        id: id.to_owned(),
+        title: title.to_owned(),
+        preamble: entry.preamble.clone(),
+        linux: entry.linux.as_ref().map(&place).context("the boot entry has no kernel")?,
+        initrds: entry.initrds.iter().map(place).collect(),
+        cmdline: with_marker(&entry.cmdline, marker),
+    }))
+}
+
+fn rescue_entry(transaction: &Transaction) -> Result<Box<PinnedEntry>> {
+    let copy_of = |image: &String| {
+        let boot_as_grub_sees_it =
+            image.strip_suffix(&grub::path_in_boot(image)["/boot".len()..]).unwrap_or_default();
+        format!("{boot_as_grub_sees_it}/ofedup/{}", file_name(image))
+    };
+    let marker = BootKind::Rescue.argument(&transaction.run);
+    pinned_entry(
+        RESCUE_ID,
+        "ofedup: restore the old RDMA stack",
+        &save::of(transaction)?.rescue_entry,
+        &marker,
+        copy_of,
+    )
+}
+
+fn expect_next(selector: &str) -> Result<()> {
+    let next = menu()?.next_entry().map(|entry| entry.selector.clone()).unwrap_or_default();
+    ensure!(next == selector, "GRUB would boot `{next}`, not `{selector}`");
+    Ok(())
+}
+
+/// Makes a copy of the old kernel, which no package owns, the default. Booting it undoes the run.
+pub(super) fn pin_rescue(run: &RunFiles, transaction: &Transaction) -> Result<()> {
+    for (path, digest) in &save::of(transaction)?.rescue_files {
+        let copy = Path::new(RESCUE_DIRECTORY).join(file_name(path));
+        if files::optional_digest(&copy)? != Some(*digest) {
+            files::copy(&run.saved(*digest), &copy, 0o600, Some(*digest))?;
+        }
+    }
+    let held: String = transaction
+        .held_modules
+        .iter()
+        .filter(|name| names::is_plain(name))
+        .flat_map(|name| ["blacklist ", name, "\n"])
+        .collect();
+    files::write(Path::new(HOLD_SOURCE), held)?;
+    for (name, template) in UNITS {
+        let text = template
+            .replace("@ARGUMENT@", &BootKind::Rescue.argument(&transaction.run))
+            .replace("@DIRECTORY@", &run.0.to_string_lossy())
+            .replace("@RUN@", &transaction.run.to_string())
+            .replace("@HOLD_SOURCE@", HOLD_SOURCE)
+            .replace("@HOLD_FILE@", HOLD_FILE);
+        let [unit, link] = unit_paths(name);
+        files::write(&unit, text)?;
+        files::make_directory(&link.with_file_name(""))?;
+        if !link.is_symlink() {
+            std::os::unix::fs::symlink(&unit, &link).at("create", &link)?;
+        }
+    }
+    rustix::fs::sync();
+    set_variable("next_entry", None)?;
+    write_pin(Some(&Pin::Rescue { rescue: rescue_entry(transaction)?, trial: None }))?;
+    expect_next(RESCUE_ID)
+}
+
+fn unit_paths(name: &str) -> [PathBuf; 2] {
+    ["/etc/systemd/system", "/etc/systemd/system/sysinit.target.wants"]
+        .map(|directory| Path::new(directory).join(name))
+}
+
+pub(super) fn reboot_into_trial(transaction: &Transaction) -> Result<()> {
+    // The node's own menu: ours has a copy of the old kernel under the same name.
+    let own_menu = menu_with(Some(&grub::without_block(&custom_file()?.1)))?;
+    let entry = own_menu
+        .entry_for(&transaction.kernel)
+        .with_context(|| format!("GRUB has no entry for {}", transaction.kernel))?;
+    let marker = format!("{} panic=10", BootKind::Trial.argument(&transaction.run));
+    let trial =
+        pinned_entry(TRIAL_ID, "ofedup: try the new RDMA stack", entry, &marker, String::clone)?;
+    write_pin(Some(&Pin::Rescue { rescue: rescue_entry(transaction)?, trial: Some(trial) }))?;
+    expect_next(RESCUE_ID)?;
+    unmount_cluster_file_systems()?;
+    set_variable("next_entry", Some(TRIAL_ID))?;
+    expect_next(TRIAL_ID)?;
+    reboot()
+}
+
+/// Mounted, these can hang a shutdown once the fabric has gone.
+pub(super) fn unmount_cluster_file_systems() -> Result<()> {
+    let mounts = tables::mounts(&Root::this_machine().text("/proc/mounts")?);
+    if mounts.iter().any(|mount| mount.kind == "gpfs") {
+        run_logged(command("timeout").args(["300", "/usr/lpp/mmfs/bin/mmumount", "all"]))
+            .context("cannot unmount GPFS")?;
+    }
+    for mount in mounts.iter().rev().filter(|mount| mount.kind == "lustre") {
+        run_logged(command("timeout").args(["300", "umount", &mount.target]))
+            .with_context(|| format!("cannot unmount {}", mount.target))?;
+    }
+    Ok(())
+}
+
+pub(super) fn reboot() -> Result<()> {
+    rustix::fs::sync();
+    run_logged(command("systemctl").args(["--no-block", "reboot"])).map(drop)
+}
+
+/// Hands the choice back to the node's own menu where that can be made to pick the kernel.
+pub(super) fn make_default(release: &str) -> Result<()> {
+    set_variable("next_entry", None)?;
+    let unpinned = grub::without_block(&custom_file()?.1);
+    let boots_it = |menu: &Menu| menu.next_entry().and_then(Entry::release) == Some(release);
+    let own_menu = menu_with(Some(&unpinned))?;
+    let selector = &own_menu
+        .lasting_entry_for(release)
+        .with_context(|| format!("GRUB has no entry for {release}"))?
+        .selector;
+    if own_menu.follows_saved_entry && !boots_it(&own_menu) {
+        set_variable("saved_entry", Some(selector))?;
+    }
+    write_pin(
+        (!boots_it(&menu_with(Some(&unpinned))?)).then(|| Pin::Default(selector.clone())).as_ref(),
+    )?;
+    ensure!(boots_it(&menu()?), "GRUB would not boot {release} by default");
+    Ok(())
+}
+
+pub(super) fn restore_default(way_back: &WayBack) -> Result<()> {
+    set_variable("next_entry", None)?;
+    set_variable("saved_entry", way_back.saved_entry.as_deref())?;
+    write_pin(way_back.pinned_default.clone().map(Pin::Default).as_ref())
+}
+
+/// Clears away what [`pin_rescue`] made, once the menu no longer names it.
+pub(super) fn remove_rescue(transaction: &Transaction) -> Result<()> {
+    for path in UNITS.iter().flat_map(|(name, _)| unit_paths(name)) {
+        files::remove(&path)?;
+    }
+    files::remove(Path::new(HOLD_SOURCE))?;
+    files::remove_tree(Path::new(RESCUE_DIRECTORY))?;
+    if BootKind::Trial.booted(&transaction.run, &running_cmdline()) {
+        std::fs::write(PANIC_SETTING, &save::of(transaction)?.panic_timeout)
+            .at("write", Path::new(PANIC_SETTING))?;
+    }
+    if Path::new(HOLD_FILE).exists() {
+        files::remove(Path::new(HOLD_FILE))?;
+        // udev has passed over the held modules, so it is shown the devices again.
+        run_logged(command("udevadm").args(["control", "--reload"]))?;
+        run_logged(command("udevadm").args(["trigger", "--action=add", "--type=devices"]))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::with_marker;
+
+    #[test]
+    fn our_arguments_replace_earlier_ones_and_stay_before_those_of_init() {
+        let line = "BOOT_IMAGE=/vmlinuz ro panic=3 ofedup.boot=trial:1 panic=10 -- single";
+        assert_eq!(with_marker(line, ""), "ro panic=3 -- single");
+        assert_eq!(
+            with_marker(line, "ofedup.boot=rescue:2"),
+            "ro panic=3 ofedup.boot=rescue:2 -- single"
+        );
+    }
+}

@@ -1,0 +1,94 @@
+//! The node's end of a connection. It carries out what it is told, and checks only that the
+//! order still fits the node.
+
+mod apt;
+mod boot;
+mod repack;
+mod restore;
+mod save;
+mod steps;
+mod store;
+
+use std::io::{self, BufRead, Read, Write};
+
+use anyhow::{Result, bail, ensure};
+use ofedup_formats::text::tail;
+use ofedup_model::{
+    names,
+    protocol::{GREETING, MAX_LINE_BYTES, Reply, Request},
+};
+use ofedup_os::{
+    files,
+    process::{CommandExt, command},
+};
+
+use crate::Root;
+pub use steps::{rescue, work};
+use store::Store;
+
+/// Answers requests on the standard streams until they close.
+pub fn serve() -> Result<()> {
+    rustix::process::umask(0o022.into());
+    let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
+    writeln!(output, "\n{GREETING}")?;
+    loop {
+        let mut line = String::new();
+        if input.by_ref().take(MAX_LINE_BYTES).read_line(&mut line)? == 0 {
+            return Ok(());
+        }
+        let reply = answer(serde_json::from_str(&line)?, &mut input)
+            .unwrap_or_else(|error| Reply::Failed(format!("{error:#}")));
+        writeln!(output, "{}", serde_json::to_string(&reply)?)?;
+    }
+}
+
+fn answer(request: Request, input: &mut impl Read) -> Result<Reply> {
+    let store = Store::of_this_machine();
+    match request {
+        Request::Snapshot(scope) => {
+            return Ok(Reply::Snapshot(Box::new(crate::snapshot(&Root::this_machine(), &scope))));
+        }
+        Request::Simulate { index, order } => {
+            return apt::simulate_from_index(&index, &order).map(Reply::Transitions);
+        }
+        Request::State => return Ok(Reply::State(Box::new(store.state()?))),
+        Request::Begin(transaction) => store.begin(*transaction)?,
+        Request::Receive { run, file, size, sha256 } => {
+            let mut body = input.take(size);
+            let received = store.open_transaction(&run).and_then(|_| {
+                ensure!(names::is_plain(&file), "{file:?} is not a file name");
+                files::write_from(
+                    &store.run(&run).repository().join(&file),
+                    &mut body,
+                    0o644,
+                    Some(sha256),
+                )
+            });
+            // The next request starts after the body, whatever became of it.
+            io::copy(&mut body, &mut io::sink())?;
+            received?;
+        }
+        Request::Start { run, boot_id, step } => steps::start(&store, &run, &boot_id, step)?,
+        Request::Modprobe(modules) => {
+            drop(command("modprobe").args(["--all", "--"]).args(modules).run()?)
+        }
+        Request::RunCommand { command, timeout_seconds } => {
+            run_site_command(&command, timeout_seconds)?
+        }
+    }
+    Ok(Reply::Done)
+}
+
+fn run_site_command(line: &str, timeout_seconds: u64) -> Result<()> {
+    let finished = command("timeout")
+        .args(["--kill-after=10", &timeout_seconds.to_string(), "sh", "-c", line])
+        .current_dir("/")
+        .finish()?;
+    let said = tail(&format!("{}\n{}", finished.stdout, finished.stderr), 3);
+    match finished.status.code() {
+        Some(0) => Ok(()),
+        Some(124) => bail!("it ran for more than {timeout_seconds} s"),
+        _ if said.is_empty() => bail!("{}", finished.status),
+        _ => bail!("{}: {}", finished.status, said.chars().take(1000).collect::<String>()),
+    }
+}

@@ -1,0 +1,151 @@
+//! Makes the way back, on the node's own disk, before anything changes.
+
+use std::{collections::BTreeSet, fs, io::BufWriter, os::unix::fs::MetadataExt, path::Path};
+
+use anyhow::{Context, Result, ensure};
+use ofedup_formats::{Digest, dpkg, grub};
+use ofedup_model::{
+    Resource,
+    change::package_transitions,
+    transaction::{SavedFile, SavedPackage, Transaction, WayBack},
+};
+use ofedup_os::{
+    files::{self, AtPath},
+    process::{CommandExt, command},
+};
+
+use super::{
+    apt, boot,
+    repack::repack,
+    store::{RunFiles, Store},
+};
+use crate::{Root, files::Files};
+
+pub(super) fn way_back(store: &Store, transaction: &Transaction) -> Result<()> {
+    let run = &store.run(&transaction.run);
+    files::make_directory(&run.way_back())?;
+    files::copy(Path::new("/proc/self/exe"), &run.binary(), 0o700, None)?;
+    apt::wait_for_dpkg()?;
+
+    let records = apt::status_records()?;
+    let automatic = command("apt-mark").arg("showauto").run()?;
+    let declared = transaction.changes.iter().filter(|change| change.resource == Resource::File);
+    let mut written: BTreeSet<String> = declared.map(|change| change.name.clone()).collect();
+    let mut packages = Vec::new();
+    for replaced in package_transitions(&transaction.changes)
+        .into_iter()
+        .filter(|transition| transition.before.is_some())
+    {
+        let is_it = |record: &&dpkg::Paragraph| {
+            dpkg::installed(record).is_some_and(|package| package.name == replaced.name)
+        };
+        let record = records
+            .iter()
+            .find(is_it)
+            .with_context(|| format!("{} is no longer installed", replaced.name))?;
+        written.extend(dpkg::conffiles(record).map(str::to_owned));
+        let sha256 = save_package(run, record)
+            .with_context(|| format!("cannot repack {}", replaced.name))?;
+        packages.push(SavedPackage {
+            automatic: automatic.lines().any(|name| name == replaced.name),
+            name: replaced.name,
+            sha256,
+        });
+    }
+
+    let kinds = written
+        .into_iter()
+        .map(|path| (path, false))
+        .chain(derived_files(transaction)?.into_iter().map(|path| (path, true)));
+    let save_file = |(path, derived): (String, bool)| {
+        let mode = fs::metadata(&path).map_or(0o644, |metadata| metadata.mode() & 0o7777);
+        Ok(SavedFile { before: keep(run, Path::new(&path))?, after: None, path, mode, derived })
+    };
+    let rescue_entry = boot::running_entry(&transaction.baseline.kernel)?;
+    let save_image = |image: &String| {
+        let path = grub::path_in_boot(image);
+        let digest = keep(run, Path::new(&path))?.with_context(|| format!("{path} is missing"))?;
+        Ok((path, digest))
+    };
+    let way_back = WayBack {
+        packages,
+        files: kinds.map(save_file).collect::<Result<_>>()?,
+        rescue_files: rescue_entry
+            .linux
+            .iter()
+            .chain(&rescue_entry.initrds)
+            .map(save_image)
+            .collect::<Result<_>>()?,
+        rescue_entry,
+        saved_entry: boot::saved_entry()?,
+        pinned_default: boot::pinned_default()?,
+        panic_timeout: Root::this_machine().value(boot::PANIC_SETTING).unwrap_or_default(),
+        edited: None,
+    };
+    files::sync_file_system(&run.0)?;
+    store.update(&transaction.run, |transaction| transaction.way_back = Some(way_back)).map(drop)
+}
+
+fn save_package(run: &RunFiles, record: &dpkg::Paragraph) -> Result<Digest> {
+    let draft = tempfile::NamedTempFile::new_in(run.way_back())?;
+    repack(Path::new("/"), record, &run.way_back(), BufWriter::new(draft.as_file()))?;
+    let digest = files::digest(draft.path())?;
+    draft.persist(run.saved(digest))?;
+    Ok(digest)
+}
+
+/// Copies a file into the way back, if it exists.
+pub(super) fn keep(run: &RunFiles, path: &Path) -> Result<Option<Digest>> {
+    let Some(digest) = files::optional_digest(path)? else { return Ok(None) };
+    if !run.saved(digest).exists() {
+        files::copy(path, &run.saved(digest), 0o600, Some(digest))?;
+    }
+    Ok(Some(digest))
+}
+
+/// What package scripts, depmod and update-initramfs may rewrite.
+fn derived_files(transaction: &Transaction) -> Result<BTreeSet<String>> {
+    let root = Root::this_machine();
+    let kernel = &transaction.kernel;
+    let below = |directory: String, prefix: &'static str| {
+        let names = root.list(&directory).unwrap_or_default();
+        names
+            .into_iter()
+            .filter(move |name| name.starts_with(prefix))
+            .map(move |name| format!("{directory}/{name}"))
+    };
+    let always =
+        [format!("/boot/initrd.img-{kernel}"), format!("{}/grub.cfg", boot::grub_directory()?)];
+    Ok(below("/boot".to_owned(), "initrd.img-")
+        .chain(below(format!("/lib/modules/{kernel}"), "modules."))
+        .chain(always)
+        .collect())
+}
+
+/// Lets a rollback tell our changes from those that others make later.
+pub(super) fn note_installed_files(store: &Store, transaction: &Transaction) -> Result<()> {
+    let mut way_back = of(transaction)?.clone();
+    for file in &mut way_back.files {
+        file.after = files::optional_digest(Path::new(&file.path))?;
+    }
+    store.update(&transaction.run, |transaction| transaction.way_back = Some(way_back)).map(drop)
+}
+
+pub(super) fn of(transaction: &Transaction) -> Result<&WayBack> {
+    transaction.way_back.as_ref().context("the way back was never saved")
+}
+
+pub(super) fn verify(run: &RunFiles, transaction: &Transaction) -> Result<()> {
+    let way_back = of(transaction)?;
+    let digests = (way_back.packages.iter().map(|package| package.sha256))
+        .chain(way_back.files.iter().filter_map(|file| file.before))
+        .chain(way_back.rescue_files.values().copied());
+    for digest in digests.collect::<BTreeSet<_>>() {
+        ensure!(
+            files::digest(&run.saved(digest))? == digest,
+            "the way back is damaged: {}",
+            run.saved(digest).display()
+        );
+    }
+    run.binary().metadata().at("read", &run.binary()).map(drop)
+}

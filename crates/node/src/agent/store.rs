@@ -1,0 +1,160 @@
+//! The node's record and each run's files, under `/var/lib/ofedup`.
+
+use std::{
+    fs::{DirBuilder, File},
+    os::unix::fs::DirBuilderExt,
+    path::PathBuf,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use ofedup_formats::Digest;
+use ofedup_model::{
+    names,
+    protocol::NodeState,
+    transaction::{Decision, NodeRecord, RunId, Transaction},
+};
+use ofedup_os::files::{self, AtPath};
+
+use crate::{Root, collect::live::boot_id};
+
+pub(super) struct Store(PathBuf);
+
+pub(super) struct RunFiles(pub PathBuf);
+
+impl RunFiles {
+    pub fn repository(&self) -> PathBuf {
+        self.0.join("repository")
+    }
+
+    pub fn apt_state(&self) -> PathBuf {
+        self.0.join("apt")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.0.join("log")
+    }
+
+    pub fn binary(&self) -> PathBuf {
+        self.0.join("ofedup")
+    }
+
+    pub fn way_back(&self) -> PathBuf {
+        self.0.join("saved")
+    }
+
+    pub fn saved(&self, digest: Digest) -> PathBuf {
+        self.way_back().join(digest.to_string())
+    }
+}
+
+impl Store {
+    pub fn of_this_machine() -> Self {
+        Self(names::STATE_DIRECTORY.into())
+    }
+
+    pub fn run(&self, run: &RunId) -> RunFiles {
+        RunFiles(self.0.join("runs").join(run.to_string()))
+    }
+
+    pub fn record(&self) -> Result<NodeRecord> {
+        Ok(files::read_json(&self.0.join("record.json"))?.unwrap_or_default())
+    }
+
+    fn save(&self, record: &NodeRecord) -> Result<()> {
+        files::write_json(&self.0.join("record.json"), record)
+    }
+
+    pub fn state(&self) -> Result<NodeState> {
+        // In this order, a step that is seen to have ended has written its outcome.
+        let busy = files::is_locked(&self.0.join("lock"));
+        Ok(NodeState { boot_id: boot_id(&Root::this_machine()), busy, record: self.record()? })
+    }
+
+    /// Whoever writes the record holds this; `None` while a step is running.
+    pub fn lock(&self) -> Result<Option<File>> {
+        // A reader of the state holds it for an instant too.
+        for _ in 0..20 {
+            if let Some(lock) = files::try_lock(&self.0.join("lock"))? {
+                return Ok(Some(lock));
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        Ok(None)
+    }
+
+    pub fn transaction(&self, run: &RunId) -> Result<Transaction> {
+        self.record()?
+            .transaction(run)
+            .cloned()
+            .with_context(|| format!("this node has no record of run {run}"))
+    }
+
+    pub fn open_transaction(&self, run: &RunId) -> Result<Transaction> {
+        let transaction = self.transaction(run)?;
+        ensure!(
+            transaction.decision == Decision::Open,
+            "run {run} is already decided on this node"
+        );
+        Ok(transaction)
+    }
+
+    pub fn begin(&self, transaction: Transaction) -> Result<()> {
+        let _lock = self.lock()?.context("another run is at work on this node")?;
+        let mut record = self.record()?;
+        match record.unfinished() {
+            Some(open) if open.run == transaction.run => return Ok(()),
+            Some(open) => bail!("run {} by {} has claimed this node", open.run, open.operator),
+            None => {}
+        }
+        ensure!(
+            transaction.baseline.boot_id == boot_id(&Root::this_machine()),
+            "the node has rebooted since it was planned"
+        );
+        // An initramfs can hold secrets, and this directory will hold copies.
+        let directory = self.run(&transaction.run).0;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&directory)
+            .at("create", &directory)?;
+        record.transactions.retain(|earlier| earlier.decision == Decision::Committed);
+        record.transactions.push(transaction);
+        self.save(&record)?;
+        self.remove_unlisted_runs(&record)
+    }
+
+    pub fn update(
+        &self,
+        run: &RunId,
+        change: impl FnOnce(&mut Transaction),
+    ) -> Result<Transaction> {
+        let mut record = self.record()?;
+        let transaction =
+            record.transactions.iter_mut().find(|transaction| transaction.run == *run);
+        let transaction =
+            transaction.with_context(|| format!("this node has no record of run {run}"))?;
+        change(transaction);
+        let changed = transaction.clone();
+        self.save(&record).map(|()| changed)
+    }
+
+    /// Once a run is committed, the way back from the one before it no longer fits the node.
+    pub fn forget_all_but(&self, run: &RunId) -> Result<()> {
+        let mut record = self.record()?;
+        record.transactions.retain(|transaction| transaction.run == *run);
+        self.save(&record)?;
+        self.remove_unlisted_runs(&record)
+    }
+
+    fn remove_unlisted_runs(&self, record: &NodeRecord) -> Result<()> {
+        let runs = self.0.join("runs");
+        for entry in std::fs::read_dir(&runs).at("read", &runs)? {
+            let path = entry?.path();
+            if !record.transactions.iter().any(|transaction| self.run(&transaction.run).0 == path) {
+                files::remove_tree(&path)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,154 @@
+//! What only the running system's own programs can tell.
+
+use std::{
+    collections::BTreeSet,
+    sync::mpsc,
+    time::{Duration, Instant},
+};
+
+use ofedup_model::{
+    Snapshot, names,
+    snapshot::{Disk, System},
+};
+use ofedup_os::process::{self, CommandExt, command};
+
+use super::Gaps;
+use crate::{Root, files::Files};
+
+const DRIVEN_PROGRAMS: [&str; 9] = [
+    "apt-get",
+    "dpkg",
+    "depmod",
+    "grub-editenv",
+    "ip",
+    "systemctl",
+    "udevadm",
+    "update-grub",
+    "update-initramfs",
+];
+const MOUNT_TIMEOUT: Duration = Duration::from_secs(10);
+const INFINIBAND_INTERFACE: &str = "32";
+
+pub(super) fn read(root: &Root, snapshot: &Snapshot, gaps: &mut Gaps) -> System {
+    let mut output = |program: &str, arguments: &[&str]| {
+        command(program).args(arguments).run().unwrap_or_else(|error| {
+            gaps.add(program, error);
+            String::new()
+        })
+    };
+    // Asked first, so that a unit which fails at the end of the boot is in the list below.
+    let state = command("systemctl")
+        .arg("is-system-running")
+        .finish()
+        .map(|finished| finished.stdout)
+        .unwrap_or_default();
+    let units = output(
+        "systemctl",
+        &["list-units", "--plain", "--no-legend", "--full", "--state=active,failed"],
+    );
+    let units_in = |state: &str| -> BTreeSet<String> {
+        let rows = units.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+        // Scopes are login sessions and the like.
+        rows.filter(|row| row.get(2) == Some(&state) && !row[0].ends_with(".scope"))
+            .map(|row| row[0].to_owned())
+            .collect()
+    };
+    let has_lnet = snapshot.live.as_ref().is_some_and(|live| live.modules.contains_key("lnet"));
+    let nids = if has_lnet {
+        command("lctl").arg("list_nids").run().unwrap_or_default()
+    } else {
+        String::new()
+    };
+    let guard = names::KERNEL_GUARD_FILE;
+    System {
+        arch: rustix::system::uname().machine().to_string_lossy().into_owned(),
+        clock: jiff::Timestamp::now(),
+        is_root: rustix::process::geteuid().is_root(),
+        missing_programs: DRIVEN_PROGRAMS
+            .into_iter()
+            .filter(|program| process::find(program).is_none())
+            .map(str::to_owned)
+            .collect(),
+        disks: [names::STATE_DIRECTORY, "/lib/modules", "/boot"]
+            .into_iter()
+            .filter_map(|path| Some((path.to_owned(), disk(path)?)))
+            .collect(),
+        starting: matches!(state.trim(), "initializing" | "starting"),
+        active_services: units_in("active")
+            .into_iter()
+            .filter(|unit| unit.ends_with(".service"))
+            .collect(),
+        failed_units: units_in("failed"),
+        rdma_addresses: rdma_addresses(
+            root,
+            snapshot,
+            &output("ip", &["-o", "address", "show", "up", "scope", "global"]),
+        ),
+        answering_mounts: answering_mounts(snapshot),
+        lnet_addresses: nids.split_whitespace().map(str::to_owned).collect(),
+        gpus: gpus(root),
+        managed_files: root
+            .text(guard)
+            .ok()
+            .map(|text| (guard.to_owned(), text))
+            .into_iter()
+            .collect(),
+    }
+}
+
+fn disk(path: &str) -> Option<Disk> {
+    let space = rustix::fs::statvfs(path).ok()?;
+    Some(Disk {
+        device: rustix::fs::stat(path).ok()?.st_dev,
+        free_bytes: space.f_bavail.saturating_mul(space.f_frsize),
+    })
+}
+
+fn rdma_addresses(root: &Root, snapshot: &Snapshot, listing: &str) -> BTreeSet<String> {
+    let carries_rdma = |interface: &str| {
+        root.value(&format!("/sys/class/net/{interface}/type")).as_deref()
+            == Some(INFINIBAND_INTERFACE)
+            || snapshot
+                .devices
+                .iter()
+                .flat_map(|device| &device.ports)
+                .any(|port| port.interface.as_deref() == Some(interface))
+    };
+    let rows = listing.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    rows.filter(|row| row.len() > 3 && carries_rdma(row[1]) && !row.contains(&"temporary"))
+        .map(|row| row[3].to_owned())
+        .collect()
+}
+
+/// A dead server hangs the caller, so each mount is asked from a thread that may never return.
+fn answering_mounts(snapshot: &Snapshot) -> BTreeSet<String> {
+    let (sender, answers) = mpsc::channel();
+    for mount in
+        snapshot.live.iter().flat_map(|live| &live.mounts).filter(|mount| mount.is_network())
+    {
+        let (sender, target) = (sender.clone(), mount.target.clone());
+        std::thread::spawn(move || {
+            rustix::fs::statvfs(&target).is_ok() && sender.send(target).is_ok()
+        });
+    }
+    drop(sender);
+    let deadline = Instant::now() + MOUNT_TIMEOUT;
+    std::iter::from_fn(|| {
+        answers.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()
+    })
+    .collect()
+}
+
+/// Display controllers and accelerators from NVIDIA, AMD or Intel that have a driver.
+fn gpus(root: &Root) -> usize {
+    let is_working_gpu = |address: &&String| {
+        let file = |name: &str| format!("/sys/bus/pci/devices/{address}/{name}");
+        root.value(&file("class"))
+            .is_some_and(|class| class.starts_with("0x03") || class.starts_with("0x12"))
+            && root
+                .value(&file("vendor"))
+                .is_some_and(|vendor| ["0x10de", "0x1002", "0x8086"].contains(&vendor.as_str()))
+            && root.exists(&file("driver"))
+    };
+    root.list("/sys/bus/pci/devices").unwrap_or_default().iter().filter(is_working_gpu).count()
+}

@@ -1,0 +1,8 @@
+//! Reads one root into a snapshot, and changes the machine that it runs on, one step at a time.
+
+pub mod agent;
+mod collect;
+mod files;
+
+pub use collect::{read_whole_kernel, snapshot};
+pub use files::Root;

@@ -1,0 +1,231 @@
+//! What must hold on a node before a change is kept, or a rollback is called done.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ofedup_formats::text::some_of;
+use ofedup_kmod::Identity;
+use ofedup_model::{
+    Snapshot,
+    snapshot::Scope,
+    transaction::{Baseline, BootKind, Transaction},
+};
+
+use crate::{Target, predict::is_third_party};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Judgement {
+    Pass,
+    /// Waiting may mend these.
+    Unsettled(Vec<String>),
+    Fail(String),
+}
+
+/// The kernel and modules that a gate demands.
+#[derive(Debug, Clone)]
+pub struct Demand<'a> {
+    transaction: &'a Transaction,
+    kernel: &'a str,
+    identities: BTreeMap<String, Identity>,
+    needs_trial_boot: bool,
+    /// Modules to load and then find loaded, since a node may load them only on demand.
+    pub modules: Vec<String>,
+}
+
+pub fn scope() -> Scope {
+    Scope { devices: true, system: true, ..Scope::default() }
+}
+
+pub fn baseline(snapshot: &Snapshot, passing_commands: Vec<String>) -> Baseline {
+    let live = snapshot.live.clone().unwrap_or_default();
+    let system = snapshot.system.clone().unwrap_or_default();
+    Baseline {
+        kernel: live.kernel,
+        boot_id: live.boot_id,
+        modules: live.modules.into_iter().map(|(name, module)| (name, module.identity)).collect(),
+        ports: snapshot.active_ports(),
+        rdma_addresses: system.rdma_addresses,
+        mounts: lasting_mounts(snapshot),
+        lnet_addresses: system.lnet_addresses,
+        gpus: system.gpus,
+        failed_units: system.failed_units,
+        passing_commands,
+    }
+}
+
+/// Network mounts that answer and that a boot makes again. GPFS mounts its own.
+pub(crate) fn lasting_mounts(snapshot: &Snapshot) -> BTreeSet<String> {
+    let returns = |target: &&String| {
+        let at_boot = snapshot.boot_mounts.iter().filter(|mount| mount.target == **target);
+        at_boot.into_iter().any(|mount| {
+            mount.kind == "gpfs"
+                || !(mount.has_option("noauto") || mount.has_option("x-systemd.automount"))
+        })
+    };
+    snapshot
+        .system
+        .iter()
+        .flat_map(|system| &system.answering_mounts)
+        .filter(returns)
+        .cloned()
+        .collect()
+}
+
+/// The build of each module that the release selects, but for those that a third party replaces.
+pub(crate) fn wanted_identities(
+    snapshot: &Snapshot,
+    target: &Target,
+) -> BTreeMap<String, Identity> {
+    let own = snapshot.kernels.get(&target.release.kernel).map(|kernel| &kernel.tree.index.modules);
+    let replaced = |name: &String| {
+        !target.release.modules.contains_key(name)
+            && own.and_then(|own| own.get(name)).is_some_and(is_third_party)
+    };
+    let tree = &target.tree.kernel.tree;
+    let identity = |name: &String| {
+        Some((name.clone(), tree.facts(name, &target.tree.facts)?.identity.clone()))
+    };
+    tree.files.keys().filter(|name| !replaced(name)).filter_map(identity).collect()
+}
+
+/// Loaded modules that are known to be some other build than the wanted one.
+pub(crate) fn foreign_builds(
+    snapshot: &Snapshot,
+    wanted: &BTreeMap<String, Identity>,
+) -> Vec<String> {
+    let loaded = snapshot.live.iter().flat_map(|live| &live.modules);
+    let differs = |name: &String, identity: &Identity| {
+        wanted.get(name).is_some_and(|wanted| wanted.same_as(identity) == Some(false))
+    };
+    loaded
+        .filter(|(name, module)| differs(name, &module.identity))
+        .map(|(name, _)| name.clone())
+        .collect()
+}
+
+impl<'a> Demand<'a> {
+    /// `planned` is the snapshot that the plan was made from.
+    pub fn for_rollout(transaction: &'a Transaction, planned: &Snapshot, target: &Target) -> Self {
+        let identities = wanted_identities(planned, target);
+        let is_wanted =
+            |name: &&String| identities.contains_key(*name) && !target.expendable.contains(*name);
+        let modules = held_and_loaded(transaction).filter(is_wanted).cloned().collect();
+        Self {
+            transaction,
+            kernel: &transaction.kernel,
+            identities,
+            needs_trial_boot: transaction.reboots(),
+            modules,
+        }
+    }
+
+    pub fn for_rollback(transaction: &'a Transaction) -> Self {
+        let baseline = &transaction.baseline;
+        let modules = held_and_loaded(transaction).cloned().collect();
+        Self {
+            transaction,
+            kernel: &baseline.kernel,
+            identities: baseline.modules.clone(),
+            needs_trial_boot: false,
+            modules,
+        }
+    }
+
+    /// Whether the right thing booted. Nothing may be loaded on a node that fails this.
+    pub fn check_boot(&self, snapshot: &Snapshot) -> Result<(), String> {
+        let running = snapshot.running_kernel().unwrap_or("an unknown kernel");
+        let cmdline = snapshot.boot.running_cmdline.as_deref().unwrap_or_default();
+        if self.needs_trial_boot && !BootKind::Trial.booted(&self.transaction.run, cmdline) {
+            return Err(format!("the node fell back to another boot entry, and runs {running}"));
+        }
+        if running != self.kernel {
+            return Err(format!("the node runs {running}, not {}", self.kernel));
+        }
+        Ok(())
+    }
+
+    pub fn judge(&self, snapshot: &Snapshot) -> Judgement {
+        match self.check_boot(snapshot).and_then(|()| self.check_modules(snapshot)) {
+            Err(fault) => Judgement::Fail(fault),
+            Ok(()) => match losses(&self.transaction.baseline, snapshot) {
+                losses if losses.is_empty() => Judgement::Pass,
+                losses => Judgement::Unsettled(losses),
+            },
+        }
+    }
+
+    fn check_modules(&self, snapshot: &Snapshot) -> Result<(), String> {
+        let foreign = foreign_builds(snapshot, &self.identities);
+        if !foreign.is_empty() {
+            return Err(format!("another build of {} is loaded", some_of(foreign)));
+        }
+        for name in &self.modules {
+            let loaded = snapshot
+                .live
+                .as_ref()
+                .and_then(|live| live.modules.get(name))
+                .ok_or_else(|| format!("{name} is not loaded"))?;
+            if self.needs_trial_boot && self.identities[name].same_as(&loaded.identity).is_none() {
+                return Err(format!(
+                    "{name} has neither a build id nor a srcversion to know it by"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn held_and_loaded(transaction: &Transaction) -> impl Iterator<Item = &String> {
+    transaction.held_modules.iter().filter(|name| transaction.baseline.modules.contains_key(*name))
+}
+
+fn losses(baseline: &Baseline, snapshot: &Snapshot) -> Vec<String> {
+    let Some(system) = &snapshot.system else {
+        return vec!["the running system could not be read".to_owned()];
+    };
+    let mut losses = Vec::new();
+    let ports = snapshot.active_ports();
+    for (port, rate) in &baseline.ports {
+        match ports.get(port) {
+            None => losses.push(format!("port {port} is not active")),
+            Some(now) if now < rate => {
+                losses.push(format!(
+                    "port {port} runs at {} Mb/s, down from {}",
+                    now.unwrap_or(0),
+                    rate.unwrap_or(0)
+                ));
+            }
+            Some(_) => {}
+        }
+    }
+    losses.extend(
+        baseline
+            .rdma_addresses
+            .difference(&system.rdma_addresses)
+            .map(|address| format!("the address {address} is gone")),
+    );
+    losses.extend(
+        baseline
+            .mounts
+            .difference(&system.answering_mounts)
+            .map(|mount| format!("the mount {mount} does not answer")),
+    );
+    losses.extend(
+        baseline
+            .lnet_addresses
+            .difference(&system.lnet_addresses)
+            .map(|nid| format!("the LNet address {nid} is gone")),
+    );
+    losses.extend(
+        system
+            .failed_units
+            .difference(&baseline.failed_units)
+            .map(|unit| format!("{unit} has failed")),
+    );
+    if system.gpus < baseline.gpus {
+        losses.push(format!("{} of {} GPUs have a driver", system.gpus, baseline.gpus));
+    }
+    if system.starting {
+        losses.push("systemd is still starting".to_owned());
+    }
+    losses
+}

@@ -1,0 +1,154 @@
+//! Every decision of a rollout. Nothing here does I/O or reads a clock.
+
+mod diff;
+pub mod gate;
+pub mod phase;
+mod predict;
+mod preflight;
+pub mod schedule;
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use ofedup_doctor::{Expectation, judge_next_boot};
+use ofedup_formats::dpkg::Transition;
+use ofedup_model::{
+    Change, Finding, Severity, Snapshot,
+    release::{KernelFacts, Release},
+    snapshot::{KernelChoice, Scope},
+    transaction::{NodeRecord, PackageOrder},
+};
+
+pub use diff::package_order;
+pub use predict::predict;
+pub use preflight::{CONSENTS, no_canary, rollback_readiness};
+
+/// A built stack, as the planner sees it.
+#[derive(Debug, Clone)]
+pub struct Target {
+    pub release: Release,
+    /// The kernel with the stack's modules in place.
+    pub tree: KernelFacts,
+    pub signed_at: Timestamp,
+    pub expendable: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct NodePlan {
+    pub order: PackageOrder,
+    pub changes: Vec<Change>,
+    pub findings: Vec<Finding>,
+}
+
+impl Target {
+    /// What planning needs to know of a node.
+    pub fn scope(&self) -> Scope {
+        Scope {
+            kernels: vec![KernelChoice::Running, KernelChoice::Named(self.release.kernel.clone())],
+            modules: self.release.modules.keys().cloned().collect(),
+            cmdline: None,
+            modules_in_use: true,
+            linkage: false,
+            packages: true,
+            devices: true,
+            system: true,
+        }
+    }
+
+    /// One judge for the prediction and for the installed stack.
+    fn judge(&self, now: &Snapshot, next: &Snapshot) -> Vec<Finding> {
+        let stack_modules = self.release.modules.keys().cloned().collect();
+        let expectation = Expectation {
+            kernel: &self.release.kernel,
+            stack_modules: &stack_modules,
+            expendable: &self.expendable,
+        };
+        judge_next_boot(now, next, &expectation)
+    }
+}
+
+/// `simulation` is what the node's apt made of [`package_order`], or why it refused.
+pub fn plan_node(
+    snapshot: &Snapshot,
+    record: &NodeRecord,
+    target: &Target,
+    simulation: Result<Vec<Transition>, String>,
+) -> NodePlan {
+    let unfit = preflight::fitness(snapshot, record, target);
+    if !unfit.is_empty() {
+        return NodePlan { findings: unfit, ..NodePlan::default() };
+    }
+    let order = package_order(snapshot, &target.release);
+    let mut findings = target.judge(snapshot, &predict(snapshot, target));
+    let transitions = simulation.unwrap_or_else(|complaint| {
+        let remedy = "install what is lacking on the node; the repository holds only the stack and its kernel";
+        findings.push(Finding::error("packages-uninstallable", "apt cannot install the stack", remedy).with_evidence(complaint.lines().map(str::to_owned)));
+        Vec::new()
+    });
+    let changes = diff::changes(snapshot, target, &transitions);
+    if !changes.is_empty() {
+        findings.extend(preflight::readiness(snapshot, target, &order, &changes));
+    }
+    findings.sort();
+    NodePlan { order, changes, findings }
+}
+
+/// What is wrong with the stack as it was really installed. `planned` is the node before, and
+/// `foreseen` are the plan's findings, which the admin has accepted.
+pub fn install_faults(
+    target: &Target,
+    planned: &Snapshot,
+    foreseen: &[Finding],
+    installed: &Snapshot,
+) -> Vec<String> {
+    let is_new = |finding: &Finding| {
+        !foreseen
+            .iter()
+            .any(|known| (&known.rule, &known.message) == (&finding.rule, &finding.message))
+    };
+    let errors = target
+        .judge(planned, installed)
+        .into_iter()
+        .filter(|finding| finding.is_error() && is_new(finding));
+    let mut faults: Vec<String> = errors
+        .map(|finding| format!("{}: {}", finding.message, finding.evidence.join(", ")))
+        .collect();
+    let selected = installed.kernels.get(&target.release.kernel).map(|kernel| &kernel.tree.files);
+    for (name, module) in &target.release.modules {
+        if selected.and_then(|files| files.get(name))
+            != Some(&ofedup_kmod::ModuleFile::Read(module.sha256))
+        {
+            faults.push(format!("depmod did not select the stack's {name}"));
+        }
+    }
+    faults
+}
+
+/// Turns the errors that the admin has consented to into warnings.
+pub fn apply_consent(findings: &mut [Finding], allowed: &[String]) {
+    for finding in findings
+        .iter_mut()
+        .filter(|finding| finding.is_error() && CONSENTS.contains(&finding.rule.as_str()))
+    {
+        if allowed.contains(&finding.rule) {
+            finding.severity = Severity::Warning;
+        } else {
+            finding.remedy = format!(
+                "{}; to go ahead regardless, pass --allow {}",
+                finding.remedy, finding.rule
+            );
+        }
+    }
+}
+
+/// The modules whose files a rollout changes, and those in use that hang on them.
+pub fn affected_modules(snapshot: &Snapshot, target: &Target) -> BTreeSet<String> {
+    let mut replaced: BTreeSet<String> = target.release.modules.keys().cloned().collect();
+    let indexes = || snapshot.kernels.values().flat_map(|kernel| &kernel.tree.index.modules);
+    let ours = indexes()
+        .filter(|(_, indexed)| indexed.path.starts_with(ofedup_model::names::MODULE_DIRECTORY));
+    replaced.extend(ours.map(|(name, _)| name.clone()));
+    let dependents =
+        indexes().filter(|(_, indexed)| indexed.needs.iter().any(|need| replaced.contains(need)));
+    dependents.map(|(name, _)| name).chain(&replaced).cloned().collect()
+}

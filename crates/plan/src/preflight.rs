@@ -1,0 +1,305 @@
+//! Reasons not to start on a node.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+use ofedup_formats::text::some_of;
+use ofedup_model::{
+    Change, Finding, Resource, Severity, Snapshot,
+    change::needs_reboot,
+    names,
+    snapshot::System,
+    transaction::{NodeRecord, PackageOrder, Transaction},
+};
+
+use crate::{Target, gate};
+
+/// The rules that `--allow` can overrule.
+pub const CONSENTS: [&str; 5] =
+    ["job-daemon-active", "no-canary", "no-one-shot-boot", "removes-packages", "will-load-unknown"];
+
+const JOB_DAEMONS: [&str; 6] = ["slurmd", "pbs", "pbs_mom", "sgeexecd", "gridengine-exec", "lsfd"];
+/// apt allows a repository to be this far ahead of the clock.
+const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(10);
+const MARGIN_BYTES: u64 = 64 << 20;
+
+/// Faults that leave nothing to plan.
+pub(crate) fn fitness(snapshot: &Snapshot, record: &NodeRecord, target: &Target) -> Vec<Finding> {
+    let release = &target.release;
+    let (Some(system), Some(_)) = (&snapshot.system, &snapshot.live) else {
+        return vec![Finding::error(
+            "node-unsupported",
+            "the running system could not be read",
+            "check that /proc is mounted",
+        )];
+    };
+    let mut findings = Vec::new();
+    let distro = snapshot.distro.as_deref().unwrap_or("an unknown distribution");
+    if distro != release.distro || system.arch != release.arch {
+        let message = format!(
+            "the node runs {distro} on {}, and the stack is for {} on {}",
+            system.arch, release.distro, release.arch
+        );
+        findings.push(Finding::error(
+            "wrong-platform",
+            message,
+            "give the node's group a stack for its platform",
+        ));
+    }
+    findings.extend(needs_root(system));
+    if let Some(open) = record.unfinished() {
+        let message = format!("run {} by {} has not finished on the node", open.run, open.operator);
+        findings.push(Finding::error(
+            "node-claimed",
+            message,
+            "if that run has ended, undo it with `ofedup rollback`",
+        ));
+    }
+    findings
+}
+
+/// Faults that would spoil the change or the way back.
+pub(crate) fn readiness(
+    snapshot: &Snapshot,
+    target: &Target,
+    order: &PackageOrder,
+    changes: &[Change],
+) -> Vec<Finding> {
+    let Some(system) = &snapshot.system else { return Vec::new() };
+    let reboots = needs_reboot(changes);
+    [
+        missing_programs(system),
+        unread_files(snapshot),
+        unfinished_packages(snapshot),
+        no_way_back(snapshot),
+        clock_behind(system, target),
+        foreign_removals(order, changes),
+        no_one_shot(snapshot).filter(|_| reboots),
+        job_daemon(system).filter(|_| reboots),
+        transient_mounts(snapshot, system).filter(|_| reboots),
+    ]
+    .into_iter()
+    .flatten()
+    .chain(disk_space(snapshot, system, target, changes))
+    .collect()
+}
+
+/// A rollback that reboots is as hard on jobs as a rollout.
+pub fn rollback_readiness(snapshot: &Snapshot, transaction: &Transaction) -> Vec<Finding> {
+    let reboots = transaction.reboots()
+        && snapshot.live.as_ref().is_none_or(|live| live.boot_id != transaction.baseline.boot_id);
+    snapshot
+        .system
+        .iter()
+        .flat_map(|system| [needs_root(system), job_daemon(system).filter(|_| reboots)])
+        .flatten()
+        .collect()
+}
+
+fn needs_root(system: &System) -> Option<Finding> {
+    let message = "the ssh user is not root and cannot use sudo without a password";
+    (!system.is_root).then(|| {
+        Finding::error("needs-root", message, "log in as root, or allow the user NOPASSWD sudo")
+    })
+}
+
+pub fn no_canary(stack: &str) -> Finding {
+    let message = format!(
+        "no node that is to get the stack `{stack}` has an active RDMA port, so a canary would prove little"
+    );
+    Finding::error("no-canary", message, "include a node whose port is up")
+}
+
+fn missing_programs(system: &System) -> Option<Finding> {
+    (!system.missing_programs.is_empty()).then(|| {
+        let message = format!("the node lacks {}", system.missing_programs.join(", "));
+        Finding::error(
+            "node-unsupported",
+            message,
+            "a rollout needs systemd, apt, kmod, iproute2, initramfs-tools and GRUB",
+        )
+    })
+}
+
+fn unread_files(snapshot: &Snapshot) -> Option<Finding> {
+    (!snapshot.gaps.is_empty()).then(|| {
+        Finding::error(
+            "will-load-unknown",
+            "part of the node could not be read",
+            "mend what is named",
+        )
+        .with_evidence(snapshot.gaps.iter().map(|gap| format!("{}: {}", gap.what, gap.reason)))
+    })
+}
+
+fn unfinished_packages(snapshot: &Snapshot) -> Option<Finding> {
+    let unfinished: Vec<_> = snapshot
+        .packages
+        .iter()
+        .flatten()
+        .filter(|package| !package.configured)
+        .map(|package| &package.name)
+        .collect();
+    (!unfinished.is_empty()).then(|| {
+        Finding::error(
+            "packages-unfinished",
+            format!("dpkg has not finished with {}", some_of(unfinished)),
+            "wait for it, or run `dpkg --configure -a` on the node",
+        )
+    })
+}
+
+fn no_way_back(snapshot: &Snapshot) -> Option<Finding> {
+    let running = snapshot.running_kernel()?;
+    let fault = |why: String, remedy: &str| {
+        Some(Finding::error("no-way-back", format!("no rescue entry can be made: {why}"), remedy))
+    };
+    let Some(menu) = &snapshot.boot.menu else {
+        return fault(
+            "there is no grub.cfg in /boot".to_owned(),
+            "ofedup changes only nodes that boot through their own GRUB",
+        );
+    };
+    if !menu.reads_custom {
+        return fault(
+            "grub.cfg does not read custom.cfg".to_owned(),
+            "restore /etc/grub.d/41_custom and run update-grub",
+        );
+    }
+    let Some(entry) = menu.entry_for(running) else {
+        return fault(
+            format!("GRUB has no entry for the running kernel {running}"),
+            "reinstall that kernel, or boot one that is installed",
+        );
+    };
+    let absent = entry
+        .linux
+        .iter()
+        .chain(&entry.initrds)
+        .map(|image| ofedup_formats::grub::path_in_boot(image))
+        .find(|path| !snapshot.boot.image_sizes.contains_key(path))?;
+    fault(
+        format!("{absent} is missing"),
+        "reinstall the running kernel, or boot one that is installed",
+    )
+}
+
+fn clock_behind(system: &System, target: &Target) -> Option<Finding> {
+    (target.signed_at.duration_since(system.clock) > CLOCK_SLACK).then(|| {
+        let message = format!(
+            "the node's clock is behind the repository's signature of {}, so apt would refuse it",
+            target.signed_at
+        );
+        Finding::error("clock-behind", message, "set the node's clock")
+    })
+}
+
+fn foreign_removals(order: &PackageOrder, changes: &[Change]) -> Option<Finding> {
+    let is_foreign_removal = |change: &&Change| {
+        change.resource == Resource::Package
+            && change.after.is_none()
+            && !order.remove.contains(&change.name)
+    };
+    let removed: Vec<String> =
+        changes.iter().filter(is_foreign_removal).map(|change| change.name.clone()).collect();
+    (!removed.is_empty()).then(|| {
+        Finding::error(
+            "removes-packages",
+            "apt would remove packages that are not part of the stack",
+            "rebuild or remove them first",
+        )
+        .with_evidence(removed)
+    })
+}
+
+/// GRUB can clear `next_entry` only where it can write, and it cannot through these layers.
+fn no_one_shot(snapshot: &Snapshot) -> Option<Finding> {
+    let directory = std::path::Path::new(snapshot.boot.grub_directory.as_ref()?);
+    let mount = snapshot
+        .live
+        .as_ref()?
+        .mounts
+        .iter()
+        .filter(|mount| directory.starts_with(&mount.target))
+        .max_by_key(|mount| mount.target.len())?;
+    let layered = ["/dev/mapper/", "/dev/dm-", "/dev/md"]
+        .iter()
+        .any(|prefix| mount.source.starts_with(prefix));
+    (layered || ["btrfs", "zfs"].contains(&mount.kind.as_str())).then(|| {
+        Finding::error("no-one-shot-boot", "a trial boot that fails would be tried again and again, since GRUB cannot clear a one-shot entry here", "have the console at hand")
+            .with_evidence([format!("{}/grubenv is on {} ({})", directory.display(), mount.source, mount.kind)])
+    })
+}
+
+fn job_daemon(system: &System) -> Option<Finding> {
+    let daemon = JOB_DAEMONS
+        .iter()
+        .find(|daemon| system.active_services.contains(&format!("{daemon}.service")))?;
+    let message = format!(
+        "{daemon} is running, and ofedup does not drain nodes: the reboot would kill any job"
+    );
+    Some(Finding::error("job-daemon-active", message, "drain the node and wait for its jobs"))
+}
+
+fn transient_mounts(snapshot: &Snapshot, system: &System) -> Option<Finding> {
+    let lasting = gate::lasting_mounts(snapshot);
+    let transient: Vec<String> = system.answering_mounts.difference(&lasting).cloned().collect();
+    (!transient.is_empty()).then(|| Finding {
+        severity: Severity::Note,
+        ..Finding::error(
+            "transient-mount",
+            "some network mounts are not made at boot, so the gate does not expect them back",
+            "add them to /etc/fstab if they should return",
+        )
+        .with_evidence(transient)
+    })
+}
+
+fn disk_space(
+    snapshot: &Snapshot,
+    system: &System,
+    target: &Target,
+    changes: &[Change],
+) -> Vec<Finding> {
+    let changing = |replaced_only: bool| {
+        target.release.packages.iter().filter(move |package| {
+            changes.iter().any(|change| {
+                change.name == package.name && (change.before.is_some() || !replaced_only)
+            })
+        })
+    };
+    let sizes = &snapshot.boot.image_sizes;
+    let largest_image = sizes.values().max().copied().unwrap_or_default();
+    let downloads: u64 = changing(false).map(|package| package.size).sum();
+    let repacked: u64 = changing(true).map(|package| package.installed_size).sum();
+    let needs = [
+        (names::STATE_DIRECTORY, downloads + repacked + sizes.values().sum::<u64>()),
+        ("/lib/modules", changing(false).map(|package| package.installed_size).sum()),
+        // The rescue pair, the new pair, and the initramfs's draft.
+        ("/boot", 4 * largest_image),
+    ];
+    let mut by_device: BTreeMap<u64, (Vec<&str>, u64, u64)> = BTreeMap::new();
+    for (path, bytes) in needs {
+        if let Some(disk) = system.disks.get(path) {
+            let (paths, needed, _) =
+                by_device.entry(disk.device).or_insert((Vec::new(), MARGIN_BYTES, disk.free_bytes));
+            paths.push(path);
+            *needed += bytes;
+        }
+    }
+    let short = by_device.into_values().filter(|(_, needed, free)| needed > free);
+    short
+        .map(|(paths, needed, free)| {
+            Finding::error(
+                "disk-full",
+                format!("the file system of {} is too full", paths.join(", ")),
+                "free some space",
+            )
+            .with_evidence([format!(
+                "{} MiB are needed and {} MiB are free",
+                needed >> 20,
+                free >> 20
+            )])
+        })
+        .collect()
+}

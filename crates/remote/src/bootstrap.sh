@@ -1,0 +1,19 @@
+#!/bin/sh
+# Starts the agent on a node, after fetching it from standard input if the node lacks it.
+# It travels as one single-quoted line through the user's login shell, which may be csh: so each
+# line ends its command, and none has a single quote or an exclamation mark.
+hash=$1 size=$2 arch=$3 sudo="" directory=/var/lib/ofedup/bin;
+[ "$(uname -m)" = "$arch" ] || { echo "the node is $(uname -m), and this ofedup is built for $arch" >&2; exit 1; };
+if [ "$(id -u)" = 0 ]; then :;
+elif sudo -n true </dev/null 2>/dev/null; then sudo="sudo -n";
+else directory=$HOME/.cache/ofedup/bin; fi;
+[ -x "$directory/$hash" ] || {
+  echo; echo ofedup-send-binary; draft=$directory/.$hash.$$;
+  if $sudo install -d -m 755 "${directory%/bin}" "$directory" </dev/null &&
+    $sudo install -m 755 /dev/null "$draft" </dev/null &&
+    head -c "$size" | $sudo tee "$draft" >/dev/null &&
+    [ "$(sha256sum <"$draft" | cut -c 1-64)" = "$hash" ] && sync "$draft";
+  then $sudo mv "$draft" "$directory/$hash" </dev/null;
+  else $sudo rm -f "$draft" </dev/null; echo "cannot store the agent in $directory" >&2; exit 1; fi;
+};
+exec $sudo "$directory/$hash" agent serve;

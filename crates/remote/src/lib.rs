@@ -1,0 +1,168 @@
+//! Typed requests to a copy of this binary on a node, over the system's OpenSSH.
+
+mod session;
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use ofedup_formats::{Digest, dpkg::Transition};
+use ofedup_model::{
+    NodeName, Snapshot,
+    protocol::{NodeState, Reply, Request},
+    snapshot::Scope,
+    transaction::{PackageOrder, RunId},
+};
+use session::Session;
+
+const REPLY_TIMEOUT: Duration = Duration::from_mins(5);
+const POLL_TIMEOUT: Duration = Duration::from_mins(1);
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    /// No answer came, so the request may or may not have been carried out.
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// How to reach nodes.
+#[derive(Clone, Default)]
+pub struct Ssh {
+    config: Option<PathBuf>,
+    binary: Arc<OnceLock<Result<Binary, Error>>>,
+}
+
+struct Binary {
+    bytes: Vec<u8>,
+    digest: Digest,
+}
+
+/// One node. It connects on first use, and again after a failure.
+pub struct Node {
+    ssh: Ssh,
+    name: NodeName,
+    session: Option<Session>,
+}
+
+impl Ssh {
+    pub fn new(config: Option<PathBuf>) -> Self {
+        Self { config, ..Self::default() }
+    }
+
+    pub fn node(&self, name: &NodeName) -> Node {
+        Node { ssh: self.clone(), name: name.clone(), session: None }
+    }
+
+    pub fn binary_digest(&self) -> Result<Digest, Error> {
+        self.binary().map(|binary| binary.digest)
+    }
+
+    fn binary(&self) -> Result<&Binary, Error> {
+        let read = || {
+            let bytes = std::fs::read("/proc/self/exe")
+                .map_err(|error| Error::Failed(format!("cannot read this program: {error}")))?;
+            Ok(Binary { digest: Digest::of(&bytes), bytes })
+        };
+        self.binary.get_or_init(read).as_ref().map_err(Error::clone)
+    }
+}
+
+impl Node {
+    fn call(
+        &mut self,
+        request: &Request,
+        body: Option<File>,
+        timeout: Duration,
+    ) -> Result<Reply, Error> {
+        let mut session = match self.session.take() {
+            Some(session) => session,
+            None => Session::open(self.ssh.config.as_deref(), &self.name, self.ssh.binary()?)?,
+        };
+        let reply = session.exchange(request, body, timeout)?;
+        self.session = Some(session);
+        match reply {
+            Reply::Failed(why) => Err(Error::Failed(why)),
+            reply => Ok(reply),
+        }
+    }
+
+    /// For a request that returns nothing.
+    pub fn order(&mut self, request: &Request) -> Result<(), Error> {
+        let extra = if let Request::RunCommand { timeout_seconds, .. } = request {
+            *timeout_seconds
+        } else {
+            0
+        };
+        match self.call(request, None, REPLY_TIMEOUT + Duration::from_secs(extra))? {
+            Reply::Done => Ok(()),
+            _ => Err(wrong_reply()),
+        }
+    }
+
+    pub fn snapshot(&mut self, scope: &Scope) -> Result<Snapshot, Error> {
+        match self.call(&Request::Snapshot(scope.clone()), None, REPLY_TIMEOUT)? {
+            Reply::Snapshot(snapshot) => Ok(*snapshot),
+            _ => Err(wrong_reply()),
+        }
+    }
+
+    pub fn state(&mut self) -> Result<NodeState, Error> {
+        match self.call(&Request::State, None, POLL_TIMEOUT)? {
+            Reply::State(state) => Ok(*state),
+            _ => Err(wrong_reply()),
+        }
+    }
+
+    pub fn simulate(
+        &mut self,
+        index: &str,
+        order: &PackageOrder,
+    ) -> Result<Vec<Transition>, Error> {
+        match self.call(
+            &Request::Simulate { index: index.to_owned(), order: order.clone() },
+            None,
+            REPLY_TIMEOUT,
+        )? {
+            Reply::Transitions(transitions) => Ok(transitions),
+            _ => Err(wrong_reply()),
+        }
+    }
+
+    /// Copies a file into the run's repository on the node, which checks its hash.
+    pub fn send(
+        &mut self,
+        run: &RunId,
+        directory: &Path,
+        file: &str,
+        sha256: Digest,
+    ) -> Result<(), Error> {
+        let path = directory.join(file);
+        let unreadable = |error| Error::Failed(format!("cannot read {}: {error}", path.display()));
+        let body = File::open(&path).map_err(unreadable)?;
+        let size = body.metadata().map_err(unreadable)?.len();
+        self.call(
+            &Request::Receive { run: run.clone(), file: file.to_owned(), size, sha256 },
+            Some(body),
+            REPLY_TIMEOUT,
+        )
+        .map(drop)
+    }
+}
+
+fn wrong_reply() -> Error {
+    Error::Failed("the node answered another question".to_owned())
+}
+
+/// A plain ssh command to a node, with the site's settings.
+pub fn ssh_command(config: Option<&Path>) -> std::process::Command {
+    let mut ssh = std::process::Command::new("ssh");
+    if let Some(config) = config {
+        ssh.arg("-F").arg(config);
+    }
+    ssh
+}

@@ -1,0 +1,176 @@
+//! One ssh process. Whatever comes out of it is untrusted and capped.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read, Write},
+    path::Path,
+    process::{Child, ChildStdin, Stdio},
+    sync::mpsc::{self, Receiver, RecvTimeoutError},
+    time::{Duration, Instant},
+};
+
+use ofedup_formats::text::tail;
+use ofedup_model::{
+    NodeName,
+    protocol::{GREETING, MAX_LINE_BYTES, Reply, Request},
+};
+use ofedup_os::process::CommandExt;
+
+use crate::{Binary, Error, ssh_command};
+
+const WANTS_BINARY: &str = "ofedup-send-binary";
+const GREETING_TIMEOUT: Duration = Duration::from_mins(2);
+const MAX_COMPLAINT_BYTES: u64 = 16 << 10;
+
+/// Batch mode makes ssh refuse an unknown host key instead of asking. A node gets no forwarding.
+const OPTIONS: [&str; 8] = [
+    "BatchMode=yes",
+    "ConnectTimeout=30",
+    "ServerAliveInterval=15",
+    "ServerAliveCountMax=4",
+    "ForwardAgent=no",
+    "ForwardX11=no",
+    "ClearAllForwardings=yes",
+    "RequestTTY=no",
+];
+
+pub(crate) struct Session {
+    ssh: Child,
+    input: ChildStdin,
+    lines: Receiver<Vec<u8>>,
+    complaint: Receiver<String>,
+}
+
+fn bootstrap(binary: &Binary) -> String {
+    let lines = include_str!("bootstrap.sh").lines().filter(|line| !line.starts_with('#'));
+    let script = lines.map(str::trim).collect::<Vec<_>>().join(" ");
+    let arch = ofedup_os::arch();
+    format!("sh -c '{script}' sh {} {} {arch}", binary.digest, binary.bytes.len())
+}
+
+impl Session {
+    pub fn open(config: Option<&Path>, node: &NodeName, binary: &Binary) -> Result<Self, Error> {
+        let mut ssh = ssh_command(config)
+            .args(OPTIONS.iter().flat_map(|option| ["-o", option]))
+            .args(["--", node.as_str(), &bootstrap(binary)])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .start()
+            .map_err(|error| Error::Unreachable(format!("{error:#}")))?;
+        let (input, output, errors) = (ssh.stdin.take(), ssh.stdout.take(), ssh.stderr.take());
+        let mut session = Self {
+            ssh,
+            input: input.expect("it was piped"),
+            lines: read_lines(output.expect("it was piped")),
+            complaint: read_complaint(errors.expect("it was piped")),
+        };
+        let mut deadline = Instant::now() + GREETING_TIMEOUT;
+        let mut has_sent = false;
+        loop {
+            let line = session.next_line(deadline)?;
+            if line.trim_ascii() == GREETING.as_bytes() {
+                return Ok(session);
+            }
+            if line.trim_ascii() == WANTS_BINARY.as_bytes()
+                && !std::mem::replace(&mut has_sent, true)
+            {
+                session.write(binary.bytes.as_slice())?;
+                deadline = Instant::now() + GREETING_TIMEOUT;
+            }
+        }
+    }
+
+    pub fn exchange(
+        &mut self,
+        request: &Request,
+        body: Option<File>,
+        timeout: Duration,
+    ) -> Result<Reply, Error> {
+        let line = serde_json::to_string(request)
+            .map_err(|error| Error::Failed(error.to_string()))?
+            + "\n";
+        self.write(line.as_bytes())?;
+        if let Some(body) = body {
+            self.write(body)?;
+        }
+        let line = self.next_line(Instant::now() + timeout)?;
+        if line.len() as u64 >= MAX_LINE_BYTES {
+            return Err(Error::Failed("the node's reply is larger than 64 MiB".to_owned()));
+        }
+        if !line.ends_with(b"\n") {
+            return Err(self.broken());
+        }
+        serde_json::from_slice(&line)
+            .map_err(|error| Error::Failed(format!("the node's reply makes no sense: {error}")))
+    }
+
+    fn write(&mut self, mut content: impl Read) -> Result<(), Error> {
+        io::copy(&mut content, &mut self.input)
+            .and_then(|_| self.input.flush())
+            .map_err(|_| self.broken())
+    }
+
+    fn next_line(&mut self, deadline: Instant) -> Result<Vec<u8>, Error> {
+        let left = deadline.checked_duration_since(Instant::now()).ok_or(RecvTimeoutError::Timeout);
+        left.and_then(|left| self.lines.recv_timeout(left)).map_err(|error| match error {
+            RecvTimeoutError::Timeout => {
+                Error::Unreachable("the node did not answer in time".to_owned())
+            }
+            RecvTimeoutError::Disconnected => self.broken(),
+        })
+    }
+
+    fn broken(&self) -> Error {
+        let said =
+            tail(&self.complaint.recv_timeout(Duration::from_secs(2)).unwrap_or_default(), 2)
+                .replace('\n', " ");
+        Error::Unreachable(if said.is_empty() { "the connection closed".to_owned() } else { said })
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let _ = self.ssh.kill();
+        let _ = self.ssh.wait();
+    }
+}
+
+fn read_lines(output: impl Read + Send + 'static) -> Receiver<Vec<u8>> {
+    let (sender, lines) = mpsc::sync_channel(0);
+    std::thread::spawn(move || {
+        let mut output = BufReader::with_capacity(1 << 16, output);
+        loop {
+            let mut line = Vec::new();
+            let length =
+                output.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).unwrap_or(0);
+            if length == 0 || sender.send(line).is_err() {
+                return;
+            }
+        }
+    });
+    lines
+}
+
+fn read_complaint(mut errors: impl Read + Send + 'static) -> Receiver<String> {
+    let (sender, complaint) = mpsc::channel();
+    std::thread::spawn(move || {
+        let mut said = Vec::new();
+        let _ = errors.by_ref().take(MAX_COMPLAINT_BYTES).read_to_end(&mut said);
+        let _ = sender.send(String::from_utf8_lossy(&said).into_owned());
+        let _ = io::copy(&mut errors, &mut io::sink());
+    });
+    complaint
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_bootstrap_survives_any_login_shell() {
+        let line = bootstrap(&Binary { bytes: Vec::new(), digest: ofedup_formats::Digest::of("") });
+        assert_eq!(line.matches('\'').count(), 2);
+        assert!(!line.contains(['!', '\n']));
+    }
+}
