@@ -1,0 +1,129 @@
+//! Finished stages, by the hash of all their inputs. An entry appears whole or not at all.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
+use ofedup_formats::Digest;
+use ofedup_model::{
+    Schema,
+    release::{PublishedPackage, StackModules},
+};
+use ofedup_os::files;
+use serde::{Deserialize, Serialize};
+
+use crate::inputs::tree_digest;
+
+const MANIFEST_FILE: &str = "manifest.json";
+/// What later stages build against.
+pub(crate) const TREE: &str = "tree";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub schema: Schema<1>,
+    pub tree: Digest,
+    /// Every file beside the tree.
+    pub files: BTreeMap<String, Digest>,
+    pub packages: Vec<PackageFile>,
+    pub modules: StackModules,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct PackageFile {
+    pub published: PublishedPackage,
+    /// Its control record, for the repository's index.
+    pub control: String,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Entry {
+    pub key: Digest,
+    pub directory: PathBuf,
+    pub manifest: Manifest,
+}
+
+pub(crate) struct Draft {
+    key: Digest,
+    destination: PathBuf,
+    directory: tempfile::TempDir,
+}
+
+/// Raise it when the same inputs should give other outputs.
+const BUILDER_VERSION: u32 = 1;
+
+pub(crate) fn key(inputs: serde_json::Value) -> Digest {
+    let mut keyed = serde_json::json!([BUILDER_VERSION, inputs]);
+    keyed.sort_all_objects();
+    Digest::of(keyed.to_string())
+}
+
+fn place(cache: &Path, key: Digest) -> PathBuf {
+    cache.join("stages").join(key.to_string())
+}
+
+impl Entry {
+    /// An entry that fails its manifest counts as absent. Its tree is checked when it is used.
+    pub fn find(cache: &Path, key: Digest) -> Option<Self> {
+        let directory = place(cache, key);
+        let manifest: Manifest = files::read_json(&directory.join(MANIFEST_FILE)).ok()??;
+        let is_whole = manifest.files.iter().all(|(name, digest)| {
+            files::digest(&directory.join(name)).is_ok_and(|found| found == *digest)
+        });
+        is_whole.then_some(Self { key, directory, manifest })
+    }
+
+    pub fn checked_tree(&self) -> Result<PathBuf> {
+        let tree = self.directory.join(TREE);
+        ensure!(
+            tree_digest(&tree).is_ok_and(|found| found == self.manifest.tree),
+            "the cache entry {} has been altered; remove it and build again",
+            self.directory.display()
+        );
+        Ok(tree)
+    }
+}
+
+impl Draft {
+    pub fn new(cache: &Path, key: Digest) -> Result<Self> {
+        let destination = place(cache, key);
+        Ok(Self { key, directory: files::draft_directory(&destination)?, destination })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub fn commit(self, packages: Vec<PackageFile>, modules: StackModules) -> Result<Entry> {
+        let mut hashes = BTreeMap::new();
+        for entry in std::fs::read_dir(self.directory.path())? {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            if name != TREE {
+                hashes.insert(name.clone(), files::digest(&self.path(&name))?);
+            }
+        }
+        let manifest = Manifest {
+            schema: Schema,
+            tree: tree_digest(&self.path(TREE))?,
+            files: hashes,
+            packages,
+            modules,
+        };
+        files::write_json(&self.path(MANIFEST_FILE), &manifest)?;
+        files::remove_tree(&self.destination)?;
+        files::publish(self.directory, &self.destination)?;
+        Ok(Entry { key: self.key, directory: self.destination, manifest })
+    }
+}
+
+/// Drafts that a killed build left behind. The caller holds the lock.
+pub(crate) fn remove_drafts(directory: &Path) -> Result<()> {
+    for entry in files::optional(std::fs::read_dir(directory))?.into_iter().flatten() {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().starts_with(".draft-") {
+            files::remove_tree(&entry.path())?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,70 @@
+//! A cluster file, its lock, and the directories beside it.
+
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use ofedup_model::{BadInput, lock::Lock};
+use ofedup_os::files;
+use ofedup_spec::{Cluster, Document, MAX_DOCUMENT_BYTES};
+
+const LOCK_HEADING: &str = "# Written by `ofedup build`. Keep it with the cluster file.\n";
+
+pub struct Project {
+    pub cluster: Cluster,
+    /// The cluster file's directory, which its paths start from.
+    pub directory: PathBuf,
+    /// Journals, logs, the signing key and the lab.
+    pub state: PathBuf,
+    pub cache: PathBuf,
+    pub repository: PathBuf,
+}
+
+pub(crate) fn read_document(path: &Path) -> Result<Document, BadInput> {
+    let mut bytes = Vec::new();
+    let read = File::open(path)
+        .and_then(|file| file.take(MAX_DOCUMENT_BYTES as u64 + 1).read_to_end(&mut bytes));
+    read.map_err(|error| BadInput(format!("cannot read {}: {error}", path.display())))?;
+    Document::new(path.display().to_string(), bytes)
+}
+
+impl Project {
+    pub fn open(file: &Path) -> Result<Self> {
+        let cluster = Cluster::parse(read_document(file)?)?;
+        let directory = std::path::absolute(file)?.with_file_name("");
+        let place = |chosen: &Option<PathBuf>, usual: PathBuf| {
+            chosen.as_ref().map_or(usual, |path| directory.join(path))
+        };
+        let state = place(&cluster.paths.state, directory.join(".ofedup"));
+        let cache = place(&cluster.paths.cache, state.join("cache"));
+        let repository = place(&cluster.paths.repository, state.join("repository"));
+        Ok(Self { cluster, directory, state, cache, repository })
+    }
+
+    pub fn lock_path(&self) -> PathBuf {
+        self.directory.join("ofedup.lock")
+    }
+
+    pub fn read_lock(&self) -> Result<Lock> {
+        if !self.lock_path().exists() {
+            return Ok(Lock::default());
+        }
+        Ok(read_document(&self.lock_path())?.parse()?)
+    }
+
+    pub(crate) fn write_lock(&self, lock: &Lock) -> Result<()> {
+        if self.lock_path().exists() && self.read_lock()? == *lock {
+            return Ok(());
+        }
+        files::write(&self.lock_path(), format!("{LOCK_HEADING}{}", toml::to_string(lock)?))
+    }
+
+    /// An error at the place in the lock where `text` stands.
+    pub(crate) fn lock_error(&self, text: &str, message: String) -> BadInput {
+        read_document(&self.lock_path())
+            .map_or_else(|unreadable| unreadable, |lock| lock.error_near(text, message))
+    }
+}

@@ -1,0 +1,85 @@
+//! The key that signs the repository. It lives in the state directory, never in the repository.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use ofedup_os::files::{self, AtPath};
+use pgp::{
+    composed::{
+        CleartextSignedMessage, Deserializable, KeyType, SecretKeyParamsBuilder, SignedSecretKey,
+    },
+    ser::Serialize,
+    types::{KeyDetails, Password},
+};
+
+use crate::{Progress, Project};
+
+pub(crate) struct SigningKey(SignedSecretKey);
+
+fn secret_path(project: &Project) -> PathBuf {
+    project.state.join("repository-key.asc")
+}
+
+fn public_keys(repository: &Path) -> Result<Vec<PathBuf>> {
+    let directory = repository.join("keys");
+    let entries = files::optional(std::fs::read_dir(&directory))
+        .at("read", &directory)?
+        .into_iter()
+        .flatten();
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|suffix| suffix == "gpg"));
+    paths.sort();
+    Ok(paths)
+}
+
+/// Machines trust the repository's keys, so a lost one is replaced only on request.
+pub(crate) fn check_not_lost(project: &Project) -> Result<()> {
+    if !secret_path(project).exists() && !public_keys(&project.repository)?.is_empty() {
+        bail!(
+            "the repository is signed, but its key {} is missing; restore it, or build with --new-key to add another",
+            secret_path(project).display()
+        );
+    }
+    Ok(())
+}
+
+impl SigningKey {
+    pub fn load_or_create(project: &Project, progress: Progress<'_>) -> Result<Self> {
+        let path = secret_path(project);
+        if let Some(armored) = files::optional_text(&path)? {
+            return Ok(Self(SignedSecretKey::from_string(&armored).at("read", &path)?.0));
+        }
+        progress(&format!("making the signing key {}; keep a copy of it", path.display()));
+        // RSA is the one kind that every apt and rpm accepts.
+        let mut parameters = SecretKeyParamsBuilder::default();
+        parameters
+            .key_type(KeyType::Rsa(3072))
+            .can_certify(true)
+            .can_sign(true)
+            .primary_user_id("ofedup repository".into());
+        let key = parameters.build()?.generate(rand::thread_rng()).context("cannot make a key")?;
+        files::write_from(&path, key.to_armored_string(None.into())?.as_bytes(), 0o600, None)?;
+        Ok(Self(key))
+    }
+
+    pub fn sign(&self, text: &str) -> Result<String> {
+        let signed = CleartextSignedMessage::sign(
+            rand::thread_rng(),
+            text,
+            &self.0.primary_key,
+            &Password::empty(),
+        )?;
+        Ok(signed.to_armored_string(None.into())?)
+    }
+
+    /// Adds this key to those that the repository trusts, and returns them all as one keyring.
+    pub fn enrol(&self, repository: &Path) -> Result<Vec<u8>> {
+        let own = repository.join(format!("keys/{}.gpg", self.0.fingerprint()));
+        if !own.exists() {
+            files::write(&own, self.0.to_public_key().to_bytes()?)?;
+        }
+        let keys =
+            public_keys(repository)?.into_iter().map(|path| std::fs::read(&path).at("read", &path));
+        Ok(keys.collect::<Result<Vec<_>>>()?.concat())
+    }
+}

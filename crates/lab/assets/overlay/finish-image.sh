@@ -1,0 +1,35 @@
+#!/bin/sh
+# Runs inside the new root. Usage: finish-image.sh FILESYSTEM_UUID BOOT_KERNEL
+set -eu
+uuid=$1 boot_kernel=$2
+export PATH=/usr/sbin:/usr/bin
+
+useradd --create-home --shell /bin/bash --password '*' admin
+chmod 0440 /etc/sudoers.d/admin
+rm -f /etc/ssh/ssh_host_* /etc/hostname /etc/resolv.conf
+echo '/dev/vda / ext4 defaults 0 0' >/etc/fstab
+systemctl enable systemd-networkd.service lab-seed.service soft-roce.service
+systemctl disable nfs-server.service
+systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer \
+  e2scrub_reap.service fstrim.timer getty-static.service nfs-blkmap.service rdma-ndd.service \
+  systemd-networkd-wait-online.service
+
+mkdir -p /boot/grub
+cp -r /usr/lib/grub/i386-pc /boot/grub/
+grub-mkimage -O i386-pc -p '(hd0)/boot/grub' -o /core.img biosdisk ext2
+
+# The disk does not exist yet, so answer for it while GRUB writes its menu.
+mv /usr/sbin/grub-probe /usr/sbin/grub-probe.real
+cat >/usr/sbin/grub-probe <<PROBE
+#!/bin/sh
+case "\$*" in
+  *--target=device*) echo /dev/vda ;;
+  *--target=fs_uuid*) echo $uuid ;;
+  *--target=fs | *--target=fs\ * | *-t\ fs\ *) echo ext2 ;;
+esac
+PROBE
+chmod +x /usr/sbin/grub-probe
+update-grub
+mv /usr/sbin/grub-probe.real /usr/sbin/grub-probe
+grub-editenv /boot/grub/grubenv set \
+  "saved_entry=gnulinux-advanced-$uuid>gnulinux-$boot_kernel-advanced-$uuid"

@@ -1,0 +1,193 @@
+//! Virtual nodes to rehearse on. Each boots through its own GRUB and initramfs, has a soft-RoCE
+//! device on a private network, and can reach nothing else.
+
+mod image;
+mod machine;
+mod seed;
+mod supervisor;
+
+use std::{
+    os::unix::process::CommandExt as _,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use ofedup_formats::text::{count, tail};
+use ofedup_model::{BadInput, NodeName, Schema};
+use ofedup_os::{
+    files::{self, AtPath},
+    process::{self, CommandExt, command},
+};
+use serde::{Deserialize, Serialize};
+
+pub use image::ImageSpec;
+pub use machine::{Accelerator, Machine};
+pub use supervisor::supervise;
+
+pub const MAX_MACHINES: usize = 32;
+const BOOT_TIMEOUT: Duration = Duration::from_mins(10);
+const DESCRIPTION_FILE: &str = "lab.json";
+/// The supervisor holds this for as long as it lives.
+const LOCK_FILE: &str = "lock";
+
+/// A lab's directory.
+pub struct Lab(PathBuf);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Description {
+    pub schema: Schema<1>,
+    pub accelerator: Accelerator,
+    pub memory_mib: u32,
+    pub machines: Vec<Machine>,
+}
+
+impl Lab {
+    pub fn in_state(state: &Path) -> Self {
+        Self(state.join("lab"))
+    }
+
+    pub fn ssh_config(&self) -> PathBuf {
+        self.0.join("ssh_config")
+    }
+
+    pub fn description(&self) -> Result<Option<Description>> {
+        files::read_json(&self.0.join(DESCRIPTION_FILE))
+    }
+
+    fn is_running(&self) -> bool {
+        files::is_locked(&self.0.join(LOCK_FILE))
+    }
+
+    /// Makes the machines unless they exist, starts them unless they run, and waits for them.
+    pub fn up(
+        &self,
+        nodes: &[NodeName],
+        image: &ImageSpec,
+        cache: &Path,
+        settings: (Accelerator, u32),
+        progress: &dyn Fn(&str),
+    ) -> Result<Description> {
+        if !(1..=MAX_MACHINES).contains(&nodes.len()) {
+            return Err(BadInput(format!(
+                "a lab has 1 to {MAX_MACHINES} nodes, not {}; choose them with -w",
+                nodes.len()
+            ))
+            .into());
+        }
+        ensure!(ofedup_os::arch() == "x86_64", "the lab runs on x86_64 only");
+        if let Some(program) = ["qemu-system-x86_64", "qemu-img", "ssh", "ssh-keygen"]
+            .into_iter()
+            .find(|program| process::find(program).is_none())
+        {
+            return Err(process::missing(program));
+        }
+        let description = match self.description()? {
+            Some(existing)
+                if nodes
+                    .iter()
+                    .all(|node| existing.machines.iter().any(|machine| machine.name == *node)) =>
+            {
+                existing
+            }
+            Some(_) => {
+                return Err(BadInput(
+                    "the lab has other nodes; run `ofedup lab down` first".to_owned(),
+                )
+                .into());
+            }
+            None => {
+                let (accelerator, memory_mib) = settings;
+                let image = image.find_or_make(cache, progress)?;
+                self.create(
+                    Description {
+                        schema: Schema,
+                        accelerator,
+                        memory_mib,
+                        machines: Machine::allot(nodes)?,
+                    },
+                    &image,
+                )?
+            }
+        };
+        if let Some(lock) = files::try_lock(&self.0.join(LOCK_FILE))? {
+            progress(&format!("booting {}", count(description.machines.len(), "node")));
+            let log = std::fs::File::create(self.0.join("supervisor.log"))?;
+            let mut supervisor = Command::new(std::env::current_exe()?);
+            supervisor
+                .args(["lab", "supervise"])
+                .current_dir(&self.0)
+                .process_group(0)
+                .stdin(lock)
+                .stdout(Stdio::null())
+                .stderr(log)
+                .start()?;
+        }
+        description.machines.iter().try_for_each(|machine| self.wait_for(machine))?;
+        Ok(description)
+    }
+
+    fn create(&self, description: Description, image: &Path) -> Result<Description> {
+        files::remove_tree(&self.0)?;
+        files::make_directory(&self.0)?;
+        std::fs::set_permissions(&self.0, std::os::unix::fs::PermissionsExt::from_mode(0o700))
+            .at("protect", &self.0)?;
+        files::copy(&image.join("core.img"), &self.0.join("core.img"), 0o644, None)?;
+        seed::write_all(&self.0, &description.machines)?;
+        for machine in &description.machines {
+            let overlay = ["create", "-q", "-f", "qcow2", "-F", "raw", "-b"];
+            command("qemu-img")
+                .args(overlay)
+                .arg(image.join("disk.img"))
+                .arg(self.0.join(machine.file("qcow2")))
+                .run()?;
+        }
+        files::write_json(&self.0.join(DESCRIPTION_FILE), &description)?;
+        Ok(description)
+    }
+
+    fn wait_for(&self, machine: &Machine) -> Result<()> {
+        let deadline = Instant::now() + BOOT_TIMEOUT;
+        let probe = "systemctl is-active --quiet soft-roce.service && systemctl is-active --quiet multi-user.target";
+        while !self.ssh(&machine.name).arg(probe).stdin(Stdio::null()).finish()?.status.success() {
+            if !self.is_running() {
+                bail!(
+                    "the lab has stopped:\n{}",
+                    tail(
+                        &files::optional_text(&self.0.join("supervisor.log"))?.unwrap_or_default(),
+                        5
+                    )
+                );
+            }
+            ensure!(
+                Instant::now() < deadline,
+                "{} did not come up; its console is in {}",
+                machine.name,
+                self.0.join(machine.file("console")).display()
+            );
+            std::thread::sleep(Duration::from_secs(2));
+        }
+        Ok(())
+    }
+
+    /// Add the remote command, or nothing for a shell.
+    pub fn ssh(&self, node: &NodeName) -> Command {
+        let mut ssh = Command::new("ssh");
+        ssh.arg("-F").arg(self.ssh_config()).args(["--", node.as_str()]);
+        ssh
+    }
+
+    /// Stops the machines and removes their disks. The image stays in the cache.
+    pub fn down(&self) -> Result<()> {
+        if self.is_running() {
+            files::write(&self.0.join(supervisor::STOP_FILE), "")?;
+            let stopped = (0..300).any(|_| {
+                std::thread::sleep(Duration::from_millis(100));
+                !self.is_running()
+            });
+            stopped.then_some(()).context("the lab's supervisor does not stop")?;
+        }
+        files::remove_tree(&self.0)
+    }
+}

@@ -1,0 +1,79 @@
+use std::os::unix::process::CommandExt;
+
+use anyhow::Result;
+use ofedup_build::{Project, distro_sources};
+use ofedup_lab::{ImageSpec, Lab, Machine};
+use ofedup_model::BadInput;
+use serde_json::json;
+
+use crate::{
+    arguments::{self, Global, Nodes},
+    report::{Output, Status, progress},
+    targets,
+};
+
+const DEFAULT_MEMORY_MIB: u32 = 1024;
+
+pub fn run(action: &arguments::Lab, global: &Global, output: Output) -> Result<Status> {
+    let lab = || Project::open(&global.file).map(|project| Lab::in_state(&project.state));
+    match action {
+        arguments::Lab::Up { accel, nodes } => {
+            up(&Project::open(&global.file)?, accel, nodes, output)?
+        }
+        arguments::Lab::Ssh { node, command } => {
+            let lab = lab()?;
+            let machines = lab
+                .description()?
+                .ok_or_else(|| {
+                    BadInput("there is no lab; start one with `ofedup lab up`".to_owned())
+                })?
+                .machines;
+            let machine = machines.iter().find(|machine| machine.name.as_str() == node);
+            let machine = machine.ok_or_else(|| BadInput(format!("the lab has no node {node}")))?;
+            return Err(anyhow::Error::new(lab.ssh(&machine.name).args(command).exec())
+                .context("cannot start ssh"));
+        }
+        arguments::Lab::Down => {
+            lab()?.down()?;
+            output.print(json!({}), || "the lab is down\n".to_owned());
+        }
+        arguments::Lab::Supervise => ofedup_lab::supervise()?,
+    }
+    Ok(Status::Fine)
+}
+
+fn up(project: &Project, accelerator: &str, nodes: &Nodes, output: Output) -> Result<()> {
+    let (cluster, lab) = (&project.cluster, Lab::in_state(&project.state));
+    let nodes = targets::in_cluster(nodes, cluster)?;
+    let (distro, kernel) = cluster.lab_system()?;
+    let image = ImageSpec {
+        suite: distro.codename.to_owned(),
+        sources: distro_sources(distro, None)?,
+        kernels: [kernel.to_owned()]
+            .into_iter()
+            .chain(cluster.lab.spare_kernels.iter().map(ToString::to_string))
+            .collect(),
+        packages: cluster.lab.packages.iter().map(ToString::to_string).collect(),
+    };
+    let settings = (
+        serde_json::from_value(json!(accelerator))?,
+        cluster.lab.memory_mib.map_or(DEFAULT_MEMORY_MIB, u32::from),
+    );
+    let machines = lab.up(&nodes, &image, &project.cache, settings, &progress)?.machines;
+    let as_json = |machine: &Machine| json!({ "name": machine.name, "address": machine.address(), "ssh_port": machine.ssh_port });
+    let config = lab.ssh_config().display().to_string();
+    output.print(
+        json!({ "ssh_config": config, "nodes": machines.iter().map(as_json).collect::<Vec<_>>() }),
+        || {
+            let lines = machines.iter().map(|machine| {
+                format!("{} is up, at {} on the private network\n", machine.name, machine.address())
+            });
+            lines
+                .chain([format!(
+                    "To aim other commands at the lab, give them\n  --ssh-config {config}\n"
+                )])
+                .collect()
+        },
+    );
+    Ok(())
+}

@@ -1,0 +1,37 @@
+mod build;
+mod inspect;
+mod lab;
+mod plan;
+mod run;
+mod will_load;
+
+use anyhow::Result;
+use ofedup_model::transaction::RunId;
+use ofedup_node::agent;
+
+use crate::{
+    arguments::{Agent, Arguments, Command},
+    report::{Output, Status},
+};
+
+pub fn run(Arguments { command, global }: &Arguments, output: Output) -> Result<Status> {
+    match command {
+        Command::WillLoad(arguments) => will_load::run(arguments, global, output),
+        Command::Inspect(look) => inspect::run(look, global, output),
+        Command::Build(arguments) => build::run(arguments, global, output),
+        Command::Plan(arguments) => plan::run(arguments, global, output),
+        Command::Rollout(arguments) => run::rollout(arguments, global, output),
+        Command::Rollback(arguments) => run::rollback(arguments, global, output),
+        Command::Status(nodes) => run::status(nodes, global, output),
+        Command::Lab(action) => lab::run(action, global, output),
+        Command::Agent(action) => {
+            let run_id = |run: &String| RunId::try_from(run.clone()).map_err(anyhow::Error::msg);
+            match action {
+                Agent::Serve => agent::serve(),
+                Agent::Work { run } => agent::work(&run_id(run)?),
+                Agent::Rescue { run } => agent::rescue(&run_id(run)?),
+            }
+            .map(|()| Status::Fine)
+        }
+    }
+}

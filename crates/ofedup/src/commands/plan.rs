@@ -1,0 +1,134 @@
+use anyhow::Result;
+use ofedup_build::Project;
+use ofedup_formats::text::count;
+use ofedup_model::{BadInput, Change, Resource, change::needs_reboot, nodeset::fold};
+use ofedup_rollout::{Controller, Survey};
+use serde_json::{Value, json};
+
+use super::run::controller;
+use crate::{
+    arguments::{Global, Plan},
+    report::{self, Output, Status, folded, indented, progress},
+    targets,
+};
+
+pub fn run(arguments: &Plan, global: &Global, output: Output) -> Result<Status> {
+    let project = Project::open(&global.file)?;
+    let surveys = survey(&controller(&project, global, None)?, arguments)?;
+    output.print(json!({ "nodes": surveys.iter().map(as_json).collect::<Vec<_>>() }), || {
+        text(&surveys)
+    });
+    Ok(status(&surveys))
+}
+
+pub(super) fn survey(controller: &Controller<'_>, arguments: &Plan) -> Result<Vec<Survey>> {
+    let cluster = &controller.project.cluster;
+    let nodes = targets::in_cluster(&arguments.nodes, cluster)?;
+    let canaries = arguments.canary.clone().unwrap_or_default();
+    if let Some(stranger) = canaries.without(&nodes).first() {
+        return Err(BadInput(format!("the canary {stranger} is not among the chosen nodes")).into());
+    }
+    let without_stack: Vec<_> = nodes
+        .iter()
+        .filter(|node| cluster.stack_of(node).is_none())
+        .map(|node| node.as_str())
+        .collect();
+    if !without_stack.is_empty() {
+        progress(&format!(
+            "leaving out {}, which no group gives a stack",
+            fold(without_stack.iter().copied())
+        ));
+    }
+    progress(&format!("planning for {}", count(nodes.len() - without_stack.len(), "node")));
+    controller.survey(&nodes, &arguments.allow, &canaries)
+}
+
+pub(super) fn status(surveys: &[Survey]) -> Status {
+    let of_node = |survey: &Survey| match &survey.planned {
+        Err(_) => Status::Unsure,
+        Ok(_) if survey.has_error() => Status::Fault,
+        Ok(_) => Status::Fine,
+    };
+    surveys.iter().map(of_node).collect()
+}
+
+fn as_json(survey: &Survey) -> Value {
+    let release = &survey.goal.target.release;
+    let plan = survey.planned.as_ref().map(|planned| planned.plan.clone()).unwrap_or_default();
+    let mut object = json!({
+        "name": survey.node,
+        "stack": release.stack,
+        "lock_id": release.lock_id,
+        "canary": survey.planned.as_ref().is_ok_and(|planned| planned.is_canary),
+        "changed": survey.changes_node(),
+        "reboot_required": needs_reboot(&plan.changes),
+        "changes": plan.changes,
+        "findings": plan.findings,
+    });
+    if let Err(error) = &survey.planned {
+        object["error"] = json!(error.to_string());
+    }
+    object
+}
+
+pub(super) fn text(surveys: &[Survey]) -> String {
+    let summary = |survey: &Survey| {
+        let release = &survey.goal.target.release;
+        match &survey.planned {
+            Err(error) => format!("unreachable: {}\n", indented(&error.to_string(), 4)),
+            Ok(_) if !survey.changes_node() && survey.has_error() => {
+                "nothing is planned\n".to_owned()
+            }
+            Ok(_) if !survey.changes_node() => {
+                format!("up to date with {} {}\n", release.stack, release.lock_id)
+            }
+            Ok(planned) => format!(
+                "to get {} {}{}",
+                release.stack,
+                release.lock_id,
+                changes(&planned.plan.changes)
+            ),
+        }
+    };
+    let groups = folded(surveys.iter().map(|survey| (survey.node.as_str(), summary(survey))));
+    let mut parts: Vec<_> =
+        groups.into_iter().map(|(nodes, summary)| format!("{nodes}: {summary}")).collect();
+    let planned = || {
+        surveys
+            .iter()
+            .filter_map(|survey| Some((survey.node.as_str(), survey.planned.as_ref().ok()?)))
+    };
+    let canaries: Vec<_> =
+        planned().filter(|(_, planned)| planned.is_canary).map(|(node, _)| node).collect();
+    if !canaries.is_empty() {
+        parts.push(format!("canary: {}\n", canaries.join(", ")));
+    }
+    parts.push(report::findings(planned().flat_map(|(node, planned)| {
+        planned.plan.findings.iter().map(move |finding| (node, finding))
+    })));
+    parts.concat()
+}
+
+/// The end of a heading, and a line for each change.
+pub(super) fn changes(changes: &[Change]) -> String {
+    let line = |change: &Change| {
+        let name = &change.name;
+        let (before, after) = (
+            change.before.as_deref().unwrap_or("unknown"),
+            change.after.as_deref().unwrap_or_default(),
+        );
+        let described = match (change.resource, &change.before, &change.after) {
+            (Resource::Package, None, _) => format!("install  {name} {after}"),
+            (Resource::Package, _, None) => format!("remove   {name} {before}"),
+            (Resource::Package, ..) => format!("replace  {name} {before} -> {after}"),
+            (Resource::File, _, None) => format!("remove   {name}"),
+            (Resource::File, ..) => format!("write    {name}"),
+            (Resource::Initramfs, ..) => format!("rebuild  the initramfs of {name}"),
+            (Resource::BootDefault, ..) => format!("default  {name} {before} -> {after}"),
+            (Resource::Running, ..) => format!("run      {name} {before} -> {after}"),
+        };
+        format!("  {}\n", indented(&described, 4))
+    };
+    let heading = if needs_reboot(changes) { ", with a reboot\n" } else { ", without a reboot\n" };
+    [heading.to_owned()].into_iter().chain(changes.iter().map(line)).collect()
+}

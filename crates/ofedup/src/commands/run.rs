@@ -1,0 +1,209 @@
+//! `rollout`, `rollback` and `status`.
+
+use std::{io::IsTerminal, num::NonZeroUsize, sync::LazyLock, time::Instant};
+
+use anyhow::Result;
+use ofedup_build::Project;
+use ofedup_formats::text::count;
+use ofedup_model::{BadInput, Finding};
+use ofedup_plan::phase::Phase;
+use ofedup_rollout::{Controller, NodeReport, Survey, Undoable, journal::Entry};
+use serde_json::{Value, json};
+
+use super::plan;
+use crate::{
+    arguments::{Global, Nodes, Rollback, Rollout, Run},
+    report::{self, Output, Status, folded, indented, progress},
+    targets,
+};
+
+pub(super) fn controller<'a>(
+    project: &'a Project,
+    global: &Global,
+    max_out: Option<NonZeroUsize>,
+) -> Result<Controller<'a>> {
+    let max_out = max_out.unwrap_or(project.cluster.rollout.max_out);
+    Ok(Controller {
+        project,
+        ssh: targets::ssh(global)?,
+        fanout: global.fanout.get(),
+        max_out,
+        observe: &show_entry,
+    })
+}
+
+fn show_entry(entry: &Entry) {
+    static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let seconds = STARTED.elapsed().as_secs();
+    // The final report gives every reason; here each shows once, as it arises.
+    let reason = entry
+        .reason
+        .as_ref()
+        .filter(|_| matches!(entry.phase, Phase::RollingBack | Phase::Releasing));
+    let reason =
+        reason.map(|reason| format!(" after {}", indented(reason, 10))).unwrap_or_default();
+    progress(&format!(
+        "[{:3}:{:02}] {}: {}{reason}",
+        seconds / 60,
+        seconds % 60,
+        entry.node,
+        entry.phase
+    ));
+}
+
+pub fn rollout(arguments: &Rollout, global: &Global, output: Output) -> Result<Status> {
+    let project = Project::open(&global.file)?;
+    let controller = controller(&project, global, arguments.run.max_out)?;
+    let _claim = controller.claim_project()?;
+    let surveys = plan::survey(&controller, &arguments.plan)?;
+    progress(&plan::text(&surveys));
+    let planned = plan::status(&surveys);
+    let reports = if planned == Status::Fault {
+        progress("\nThe plan has errors, so no node was touched.");
+        surveys.iter().map(Survey::report).collect()
+    } else {
+        confirm(
+            &arguments.run,
+            "Change",
+            surveys.iter().filter(|survey| survey.changes_node()).count(),
+        )?;
+        controller.roll_out(&surveys)?
+    };
+    let findings = surveys
+        .iter()
+        .map(|survey| survey.planned.as_ref().map_or(&[][..], |planned| &planned.plan.findings));
+    print_reports(&reports, findings, output);
+    let failed = surveys
+        .iter()
+        .zip(&reports)
+        .any(|(survey, report)| survey.changes_node() && report.phase != Phase::Done);
+    Ok(if failed { Status::Fault } else { planned })
+}
+
+pub fn rollback(arguments: &Rollback, global: &Global, output: Output) -> Result<Status> {
+    let project = Project::open(&global.file)?;
+    let controller = controller(&project, global, arguments.run.max_out)?;
+    let _claim = controller.claim_project()?;
+    let undoables = controller.survey_rollback(
+        &targets::in_cluster(&arguments.nodes, &project.cluster)?,
+        &arguments.allow,
+    );
+    progress(&rollback_text(&undoables));
+    let is_due = |undoable: &Undoable| matches!(undoable.transaction, Ok(Some(_)));
+    let reports = if undoables.iter().flat_map(|undoable| &undoable.findings).any(Finding::is_error)
+    {
+        progress("\nThe plan has errors, so no node was touched.");
+        undoables.iter().map(Undoable::report).collect()
+    } else {
+        confirm(
+            &arguments.run,
+            "Roll back",
+            undoables.iter().filter(|undoable| is_due(undoable)).count(),
+        )?;
+        controller.roll_back(&undoables)?
+    };
+    print_reports(&reports, undoables.iter().map(|undoable| undoable.findings.as_slice()), output);
+    let status_of = |(undoable, report): (&Undoable, &NodeReport)| match report.phase {
+        Phase::RolledBack | Phase::Unchanged => Status::Fine,
+        _ if is_due(undoable) => Status::Fault,
+        _ => Status::Unsure,
+    };
+    Ok(undoables.iter().zip(&reports).map(status_of).collect())
+}
+
+fn rollback_text(undoables: &[Undoable]) -> String {
+    let summary = |undoable: &Undoable| match &undoable.transaction {
+        Err(error) => format!("unreachable: {}\n", indented(&error.to_string(), 4)),
+        Ok(None) => "nothing to undo\n".to_owned(),
+        Ok(Some(done)) => format!(
+            "to undo run {} by {}{}",
+            done.run,
+            done.operator,
+            plan::changes(&done.changes.iter().map(|change| change.reversed()).collect::<Vec<_>>())
+        ),
+    };
+    let groups =
+        folded(undoables.iter().map(|undoable| (undoable.node.as_str(), summary(undoable))));
+    let findings = undoables.iter().flat_map(|undoable| {
+        undoable.findings.iter().map(|finding| (undoable.node.as_str(), finding))
+    });
+    groups
+        .into_iter()
+        .map(|(nodes, summary)| format!("{nodes}: {summary}"))
+        .chain([report::findings(findings)])
+        .collect()
+}
+
+pub fn status(nodes: &Nodes, global: &Global, output: Output) -> Result<Status> {
+    let project = Project::open(&global.file)?;
+    let reports = controller(&project, global, None)?
+        .status(&targets::in_cluster(nodes, &project.cluster)?)?;
+    print_reports(&reports, std::iter::repeat(&[][..]), output);
+    let status_of = |report: &NodeReport| match report.phase {
+        Phase::RollbackFailed => Status::Fault,
+        Phase::Unreachable | Phase::Unfinished => Status::Unsure,
+        _ => Status::Fine,
+    };
+    Ok(reports.iter().map(status_of).collect())
+}
+
+fn confirm(run: &Run, verb: &str, nodes: usize) -> Result<()> {
+    if run.yes || nodes == 0 {
+        return Ok(());
+    }
+    if !std::io::stdin().is_terminal() {
+        return Err(
+            BadInput("there is no terminal to ask on; pass --yes to go ahead".to_owned()).into()
+        );
+    }
+    eprint!("\n{verb} {}? [y/N] ", count(nodes, "node"));
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    anyhow::ensure!(
+        ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()),
+        "not confirmed, so no node was touched"
+    );
+    Ok(())
+}
+
+fn print_reports<'a>(
+    reports: &[NodeReport],
+    findings: impl Iterator<Item = &'a [Finding]>,
+    output: Output,
+) {
+    let as_json = |(report, findings): (&NodeReport, &[Finding])| {
+        let mut object = json!({ "name": report.name, "stack": report.stack, "lock_id": report.lock_id, "phase": report.phase, "reason": report.reason });
+        if let Some(error) = &report.error {
+            object["error"] = json!(error);
+        }
+        if !findings.is_empty() {
+            object["findings"] = json!(findings);
+        }
+        object
+    };
+    output.print(
+        json!({ "nodes": reports.iter().zip(findings).map(as_json).collect::<Vec<Value>>() }),
+        || {
+            let standings = reports.iter().map(|report| {
+                (
+                    report.name.as_str(),
+                    (report.phase, &report.stack, &report.lock_id, &report.reason),
+                )
+            });
+            let lines =
+                folded(standings).into_iter().map(|(nodes, (phase, stack, lock_id, reason))| {
+                    let stack = stack
+                        .as_ref()
+                        .zip(lock_id.as_ref())
+                        .map(|(stack, id)| format!(" ({stack} {id})"))
+                        .unwrap_or_default();
+                    let reason = reason
+                        .as_ref()
+                        .map(|reason| format!("  {}\n", indented(reason, 4)))
+                        .unwrap_or_default();
+                    format!("{nodes}: {phase}{stack}\n{reason}")
+                });
+            lines.collect::<Vec<_>>().concat()
+        },
+    );
+}

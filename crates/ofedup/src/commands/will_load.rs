@@ -1,0 +1,77 @@
+use anyhow::Result;
+use ofedup_doctor::{KernelAnswers, will_load};
+use ofedup_kmod::Verdict;
+use ofedup_model::snapshot::{Gap, KernelChoice, Scope};
+use serde_json::json;
+
+use crate::{
+    arguments::{Global, WillLoad},
+    report::{Output, Status, folded, indented, word},
+    targets,
+};
+
+pub fn run(arguments: &WillLoad, global: &Global, output: Output) -> Result<Status> {
+    let kernel = arguments.kernel.clone().map_or(KernelChoice::NextBoot, KernelChoice::Named);
+    let scope = Scope {
+        kernels: vec![kernel.clone()],
+        modules: arguments.modules.clone(),
+        cmdline: arguments.cmdline.clone(),
+        linkage: true,
+        ..Scope::default()
+    };
+    let nodes = targets::look_at(&arguments.look, global, &scope, |snapshot| {
+        (will_load(&snapshot, &kernel, &arguments.modules), snapshot.gaps)
+    })?;
+
+    let as_json = nodes.iter().map(|(name, looked)| match looked {
+        Err(error) => json!({ "name": name, "error": error, "kernel": null, "modules": [] }),
+        Ok((answers, gaps)) => {
+            let modules = answers.modules.iter().map(|module| json!({ "name": module.name, "verdict": module.verdict, "path": module.path, "reason": module.reason }));
+            json!({ "name": name, "kernel": answers.kernel, "modules": modules.collect::<Vec<_>>(), "unread": gaps })
+        }
+    });
+    output.print(json!({ "nodes": as_json.collect::<Vec<_>>() }), || {
+        let groups = folded(nodes.iter().map(|(name, looked)| (name.as_str(), looked)));
+        let describe =
+            |(nodes, looked): (String, &Result<(KernelAnswers, Vec<Gap>), String>)| match looked {
+                Err(error) => format!("{nodes}: unreachable: {}\n", indented(error, 4)),
+                Ok((answers, gaps)) => format!("{nodes}: {}", text(answers, gaps)),
+            };
+        groups.into_iter().map(describe).collect()
+    });
+    let status_of = |verdict| match verdict {
+        Verdict::Loads => Status::Fine,
+        Verdict::Unknown => Status::Unsure,
+        Verdict::Fails => Status::Fault,
+    };
+    Ok(nodes
+        .iter()
+        .map(|(_, looked)| {
+            looked.as_ref().map_or(Status::Unsure, |(answers, _)| {
+                answers.modules.iter().map(|module| status_of(module.verdict)).collect()
+            })
+        })
+        .collect())
+}
+
+fn text(answers: &KernelAnswers, gaps: &[Gap]) -> String {
+    let width = answers.modules.iter().map(|module| module.name.len()).max().unwrap_or(0);
+    let mut lines = vec![format!("kernel {}\n", answers.kernel.as_deref().unwrap_or("unknown"))];
+    for module in &answers.modules {
+        let shown = module.path.as_ref().unwrap_or(&module.reason);
+        lines.push(format!(
+            "  {:7} {:width$}  {}\n",
+            word(module.verdict),
+            module.name,
+            indented(shown, 10)
+        ));
+        if module.path.is_some() && (module.verdict != Verdict::Loads || module.from_initramfs) {
+            lines.push(format!("          {}\n", indented(&module.reason, 10)));
+        }
+    }
+    lines.extend(
+        gaps.iter()
+            .map(|gap| format!("  could not read {}: {}\n", gap.what, indented(&gap.reason, 4))),
+    );
+    lines.concat()
+}

@@ -1,0 +1,31 @@
+//! Arguments in, reports out.
+
+mod arguments;
+mod commands;
+mod report;
+mod targets;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use arguments::Arguments;
+use report::{Output, Status};
+
+fn main() -> ExitCode {
+    let status = match Arguments::try_parse() {
+        Ok(arguments) => {
+            let output = Output { json: arguments.global.json };
+            commands::run(&arguments, output).unwrap_or_else(|error| output.fail(&error))
+        }
+        Err(usage) => {
+            let _ = usage.print();
+            let output = Output {
+                json: usage.use_stderr() && std::env::args_os().any(|word| word == "--json"),
+            };
+            output.print(serde_json::json!({ "error": usage.to_string().trim_end() }), String::new);
+            if usage.use_stderr() { Status::BadInput } else { Status::Fine }
+        }
+    };
+    status.into()
+}
