@@ -111,7 +111,12 @@ fn finding(
     let rebuild = format!(
         "add {culprit} to the stack's modules, so that it is built with the stack, or list {module} under `expendable`"
     );
-    let (rule, remedy) = match &refusal.cause {
+    // An install command may do anything, but it cannot mend what is wrong with the file.
+    let cause = match &refusal.cause {
+        Cause::Opaque { beneath: Some(beneath), .. } => beneath,
+        cause => cause,
+    };
+    let (rule, remedy) = match cause {
         Cause::SymbolMismatch { .. } => ("symbol-mismatch", rebuild),
         Cause::NotFound { .. } => ("module-missing", rebuild),
         Cause::BadValue { origin, .. } | Cause::UnknownParameter { origin, .. } => {

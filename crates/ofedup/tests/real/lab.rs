@@ -1,0 +1,139 @@
+//! A site whose nodes are lab machines, which end with the test.
+
+use std::{
+    io::{BufRead, BufReader},
+    ops::Deref,
+    process::Stdio,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use ofedup_os::process::CommandExt;
+use serde_json::Value;
+
+use crate::site::{SHARED, Site, items, text};
+
+pub const SSH: &str = "--ssh-config .ofedup/lab/ssh_config";
+
+/// Emulated machines are slow enough with the processors to themselves.
+static ONE_LAB: Mutex<()> = Mutex::new(());
+
+pub struct LabSite {
+    site: Site,
+    rest_of_file: String,
+    _turn: MutexGuard<'static, ()>,
+}
+
+pub enum Disk {
+    OldKernel,
+    BothKernels,
+}
+
+impl LabSite {
+    pub fn up(nodes: &str, disk: Disk, stack: &str) -> Self {
+        let spare = if matches!(disk, Disk::BothKernels) {
+            format!("{:?}", SHARED.new_kernel)
+        } else {
+            String::new()
+        };
+        let rest_of_file = format!(
+            "[group.all]\nnodes = \"{nodes}\"\nstack = \"next\"\n[lab]\nkernel = \"{}\"\nspare_kernels = [{spare}]\n",
+            SHARED.old_kernel
+        );
+        let lab = Self {
+            site: Site::new(""),
+            rest_of_file,
+            _turn: ONE_LAB.lock().unwrap_or_else(PoisonError::into_inner),
+        };
+        lab.rebuild(stack);
+        lab.site.expect(0, "lab up");
+        lab
+    }
+
+    pub fn rebuild(&self, stack_and_gate: &str) {
+        self.site.configure(&format!("{stack_and_gate}\n{}", self.rest_of_file));
+        self.site.build();
+    }
+
+    #[track_caller]
+    pub fn nodes(&self, code: i32, arguments: &str) -> Vec<Value> {
+        items(&self.site.expect(code, &format!("{arguments} {SSH}"))["nodes"]).to_vec()
+    }
+
+    /// Runs a rollout that should fail, and calls `meanwhile` with each line of its progress.
+    pub fn failing_rollout(&self, mut meanwhile: impl FnMut(&str)) -> Vec<Value> {
+        let mut rollout = self
+            .command(&format!("rollout --yes --json {SSH}"))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .start()
+            .unwrap();
+        for line in BufReader::new(rollout.stderr.take().unwrap()).lines().map(Result::unwrap) {
+            eprintln!("{line}");
+            meanwhile(&line);
+        }
+        let output = rollout.wait_with_output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        items(&serde_json::from_slice::<Value>(&output.stdout).unwrap()["nodes"]).to_vec()
+    }
+
+    pub fn on(&self, node: &str, script: &str) -> String {
+        let quoted = format!("'{}'", script.replace('\'', r"'\''"));
+        self.command(&format!("lab ssh {node} sudo sh -euc"))
+            .arg(quoted)
+            .run()
+            .unwrap()
+            .trim()
+            .to_owned()
+    }
+
+    pub fn boot_id(&self, node: &str) -> String {
+        self.on(node, "cat /proc/sys/kernel/random/boot_id")
+    }
+
+    /// All that a rollback must restore: the running kernel and core, packages, and files.
+    pub fn fingerprint(&self, node: &str) -> String {
+        self.on(
+            node,
+            r"uname -r; sha256sum /sys/module/ib_core/notes/.note.gnu.build-id
+            dpkg-query -W -f '${db:Status-Abbrev} ${Package} ${Version}\n'; apt-mark showauto; ls /lib/modules
+            find /boot /etc/apt /etc/systemd/system /lib/depmod.d /lib/modules/*/updates /lib/modules/*/modules.* \
+              -path /boot/grub/i386-pc -prune -o -type l -print -o -type f -exec md5sum {} + 2>/dev/null | sort -k2",
+        )
+    }
+}
+
+impl Deref for LabSite {
+    type Target = Site;
+
+    fn deref(&self) -> &Site {
+        &self.site
+    }
+}
+
+impl Drop for LabSite {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let logs = self
+                .command("lab ssh node1 sudo sh -c")
+                .arg("'tail -n 40 /var/lib/ofedup/runs/*/log'")
+                .finish();
+            eprintln!("{}", logs.map(|logs| logs.stdout).unwrap_or_default());
+        }
+        let _ = self.command("lab down").finish();
+    }
+}
+
+pub fn phases(nodes: &[Value]) -> Vec<&str> {
+    nodes.iter().map(|node| text(&node["phase"])).collect()
+}
+
+#[track_caller]
+pub fn assert_same_lines(now: &str, before: &str) {
+    let only_in = |one: &'_ str, other: &str| {
+        one.lines()
+            .filter(|line| !other.lines().any(|same| same == *line))
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!((only_in(now, before), only_in(before, now)), (vec![], vec![]), "(new, gone)");
+}

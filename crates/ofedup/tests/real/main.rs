@@ -1,0 +1,9 @@
+//! Tests on real kernels, compilers, apt and virtual machines. Those marked `ignore` run under
+//! `scripts/test --full`.
+
+mod build;
+mod guest;
+mod lab;
+mod rollout;
+mod site;
+mod will_load;

@@ -1,0 +1,232 @@
+use ofedup_os::{files, process::CommandExt};
+
+use crate::{
+    lab::{Disk, LabSite, SSH, assert_same_lines, phases},
+    site::{SHARED, assert_mentions, in_box_stack, items, text, top, vendor_stack},
+};
+
+const CONSUMERS: [&str; 2] = ["rpcrdma", "nvme-rdma"];
+
+#[test]
+fn one_node_goes_from_the_in_box_stack_to_the_vendor_like_one() {
+    let lab = LabSite::up("node1", Disk::BothKernels, &vendor_stack(&["nvme-rdma"]));
+    let first_boot = lab.boot_id("node1");
+
+    let finding = lab.nodes(1, "plan")[0]["findings"][0].take();
+    assert_eq!((text(&finding["rule"]), text(&finding["severity"])), ("symbol-mismatch", "error"));
+    assert_mentions(
+        &finding.to_string(),
+        &[
+            "rpcrdma will not load",
+            "ib_core.ko",
+            "__ib_alloc_pd",
+            "loaded now",
+            "modules-load.d/lab.conf",
+        ],
+    );
+    assert_eq!(phases(&lab.nodes(1, "rollout --yes")), ["refused"]);
+    assert_eq!(lab.on("node1", "ls /var/lib/ofedup"), "bin");
+
+    lab.rebuild(&format!(
+        "{}[gate]\ncommands = ['modinfo -n rpcrdma | grep ofedup']",
+        vendor_stack(&CONSUMERS)
+    ));
+    assert_mentions(text(&lab.expect(2, &format!("rollout {SSH}"))["error"]), &["--yes"]);
+    let binary = "stat -c '%n %U %Y' /var/lib/ofedup/bin/*";
+    let copied = lab.on("node1", binary);
+    assert_eq!(phases(&lab.nodes(0, "rollout --yes")), ["done"]);
+    let second_boot = lab.boot_id("node1");
+    assert_ne!(second_boot, first_boot);
+    assert_eq!(
+        lab.on("node1", "uname -r; cat /sys/module/rpcrdma/taint"),
+        format!("{}\nOE", SHARED.new_kernel)
+    );
+    assert_eq!(
+        lab.on("node1", "grep -rl ofedup /etc/apt /etc/systemd/system /boot/grub"),
+        "/etc/apt/apt.conf.d/90ofedup-keep-kernel"
+    );
+    assert_eq!(text(&lab.nodes(0, "inspect --all")[0]["kernels"]["next_boot"]), SHARED.new_kernel);
+    let status = lab.nodes(0, "status");
+    assert_eq!((phases(&status), text(&status[0]["stack"])), (vec!["done"], "next"));
+    assert_eq!(
+        text(&lab.nodes(1, "will-load -w node1 ib_ipoib")[0]["modules"][0]["verdict"]),
+        "fails"
+    );
+
+    let settled = lab.fingerprint("node1");
+    assert_eq!(phases(&lab.nodes(0, "rollout")), ["unchanged"]);
+    assert_same_lines(&lab.fingerprint("node1"), &settled);
+    assert_eq!((lab.boot_id("node1"), lab.on("node1", binary)), (second_boot, copied));
+
+    let known_hosts = lab.read(".ofedup/lab/known_hosts");
+    lab.write(
+        ".ofedup/lab/known_hosts",
+        &format!("node1 {}", lab.read(".ofedup/lab/login_key.pub")),
+    );
+    assert_mentions(text(&lab.nodes(3, "plan")[0]["error"]), &["Host key verification failed"]);
+    lab.write(".ofedup/lab/known_hosts", &known_hosts);
+    assert_mentions(
+        text(&lab.nodes(3, "inspect -w elsewhere")[0]["error"]),
+        &["not a node of this lab"],
+    );
+}
+
+#[test]
+#[ignore = "two machines, and a kernel installed under emulation"]
+fn a_failed_gate_takes_a_new_kernel_away_again() {
+    let gate = format!("[gate]\ncommands = ['test $(uname -r) = {}']", SHARED.old_kernel);
+    let lab = LabSite::up("node[1-2]", Disk::OldKernel, &(vendor_stack(&CONSUMERS) + &gate));
+    let (canary, other, other_boot) =
+        (lab.fingerprint("node1"), lab.fingerprint("node2"), lab.boot_id("node2"));
+    let nodes = lab.failing_rollout(|_| ());
+    assert_eq!(phases(&nodes), ["rolled-back", "skipped"]);
+    assert_mentions(text(&nodes[0]["reason"]), &["gating", "uname -r"]);
+    assert_same_lines(&lab.fingerprint("node1"), &canary);
+    assert_same_lines(&lab.fingerprint("node2"), &other);
+    assert_eq!(
+        (lab.boot_id("node2"), lab.on("node2", "ls /var/lib/ofedup")),
+        (other_boot, "bin".to_owned())
+    );
+    assert_eq!(phases(&lab.nodes(0, "status")), ["rolled-back", "behind"]);
+}
+
+/// `node1` runs the vendor-like stack, whose core is in its initramfs, and an edited one is built.
+fn about_to_change_on_the_same_kernel(nodes: &str, gate: &str) -> LabSite {
+    let lab = LabSite::up(nodes, Disk::BothKernels, &vendor_stack(&["rpcrdma"]));
+    lab.on("node1", "echo rpcrdma >>/etc/initramfs-tools/modules");
+    lab.nodes(0, "rollout --yes -w node1");
+    lab.write(
+        "src/rpcrdma/module.c",
+        &(lab.read("src/rpcrdma/module.c") + "MODULE_INFO(site, \"edited\");\n"),
+    );
+    lab.rebuild(&(vendor_stack(&CONSUMERS) + gate));
+    lab
+}
+
+#[test]
+#[ignore = "three reboots"]
+fn a_failed_gate_on_the_same_kernel_needs_no_repository() {
+    let wipe_and_fail = "if modinfo rpcrdma | grep -q edited; then rm -r /var/cache/apt /var/lib/apt/lists /var/lib/ofedup/runs/*/repository; false; fi";
+    let lab = about_to_change_on_the_same_kernel(
+        "node[1-2]",
+        &format!("[gate]\ncommands = ['{wipe_and_fail}']"),
+    );
+    let state = |node| {
+        lab.fingerprint(node)
+            + &lab.on(node, "cat /sys/module/rpcrdma/notes/.note.gnu.build-id | md5sum")
+    };
+    let (canary, other, other_boot) = (state("node1"), state("node2"), lab.boot_id("node2"));
+    let nodes = lab.failing_rollout(|line| {
+        if line.ends_with("node1: rebooting") {
+            files::remove_tree(&lab.path(".ofedup/repository")).unwrap();
+            assert_eq!(
+                text(&lab.run(&format!("status {SSH}")).json["nodes"][1]["phase"]),
+                "waiting"
+            );
+        }
+    });
+    assert_eq!(phases(&nodes), ["rolled-back", "skipped"]);
+    assert_mentions(text(&nodes[0]["reason"]), &["gating", "edited"]);
+    assert_same_lines(&state("node1"), &canary);
+    assert_same_lines(&state("node2"), &other);
+    assert_eq!(lab.boot_id("node2"), other_boot);
+}
+
+#[test]
+#[ignore = "four reboots"]
+fn a_node_that_falls_back_does_not_pass_the_gate() {
+    let lab = LabSite::up("node1", Disk::BothKernels, &vendor_stack(&["rpcrdma"]));
+    let before = lab.fingerprint("node1");
+
+    // The trial panics, and the rescue entry restores the node with no help from the controller.
+    let panic = "/etc/initramfs-tools/scripts/init-top/panic";
+    lab.on("node1", &format!(r#"printf '#!/bin/sh\nif [ "$1" != prereqs ] && grep -q trial /proc/cmdline; then echo c >/proc/sysrq-trigger; fi\n' >{panic}; chmod +x {panic}"#));
+    let nodes = lab.failing_rollout(|_| ());
+    assert_eq!(phases(&nodes), ["rolled-back"]);
+    assert_mentions(text(&nodes[0]["reason"]), &["fell back"]);
+    assert_mentions(&lab.read(".ofedup/lab/node1.console"), &["Kernel panic"]);
+    assert_same_lines(&lab.fingerprint("node1"), &before);
+
+    // The one-shot is redirected to the node's own old entry, which boots with its port up.
+    let redirect = r#"systemd-run --remain-after-exit -p ExecStop="/bin/sh -c 'grub-reboot \"$(grub-editenv list | sed -n s/^saved_entry=//p)\"'" true"#;
+    lab.on("node1", &format!("rm {panic}; {redirect}"));
+    let nodes = lab.failing_rollout(|_| ());
+    assert_eq!(phases(&nodes), ["rolled-back"]);
+    assert_mentions(text(&nodes[0]["reason"]), &["fell back", &SHARED.old_kernel]);
+    assert_same_lines(&lab.fingerprint("node1"), &before);
+}
+
+#[test]
+#[ignore = "two reboots"]
+fn rollback_undoes_a_finished_rollout_but_not_a_later_edit() {
+    let lab = LabSite::up("node1", Disk::BothKernels, &in_box_stack());
+    // With a fixed default, only a pin can make the new kernel the next one.
+    lab.on("node1", "sed -i 's/^GRUB_DEFAULT=.*/GRUB_DEFAULT=\"1>1\"/' /etc/default/grub; update-grub; echo '# ours' >/boot/grub/custom.cfg");
+    let before = lab.fingerprint("node1");
+    assert_eq!(phases(&lab.nodes(0, "rollout --yes")), ["done"]);
+    assert_eq!(text(&lab.nodes(0, "inspect --all")[0]["kernels"]["next_boot"]), SHARED.new_kernel);
+
+    let guard = "/etc/apt/apt.conf.d/90ofedup-keep-kernel";
+    lab.on("node1", &format!("echo '// edited' >>{guard}"));
+    files::remove_tree(&lab.path(".ofedup/repository")).unwrap();
+    let nodes = lab.nodes(0, "rollback --yes");
+    assert_eq!(phases(&nodes), ["rolled-back"]);
+    assert_mentions(text(&nodes[0]["reason"]), &[guard, "left as it is"]);
+    assert_eq!(lab.on("node1", &format!("tail -n 1 {guard}; rm {guard}")), "// edited");
+    assert_same_lines(&lab.fingerprint("node1"), &before);
+    assert_eq!(phases(&lab.nodes(0, "rollback --yes")), ["unchanged"]);
+}
+
+#[test]
+#[ignore = "four installs under emulation"]
+fn a_fault_before_the_reboot_is_undone_without_one() {
+    let lab = LabSite::up("node1", Disk::BothKernels, &vendor_stack(&["rpcrdma"]));
+    let (before, boot) = (lab.fingerprint("node1"), lab.boot_id("node1"));
+    let rules = |code| {
+        items(&lab.nodes(code, "plan")[0]["findings"])
+            .iter()
+            .map(|finding| text(&finding["rule"]).to_owned())
+            .collect::<Vec<_>>()
+    };
+
+    lab.on("node1", "date -s '-1 day'");
+    assert_eq!(rules(1), ["clock-behind"]);
+    lab.on("node1", "date -s '+1 day +1 minute'");
+
+    // A setting appears after the plan, so only the check of the installed stack can find it.
+    let nodes = lab.failing_rollout(|line| {
+        if line.ends_with("node1: saving") {
+            lab.on("node1", "echo options ib_core send_queue_size=big >/etc/modprobe.d/late.conf");
+        }
+    });
+    assert_eq!(phases(&nodes), ["rolled-back"]);
+    assert_mentions(text(&nodes[0]["reason"]), &["checking", "late.conf:1"]);
+    lab.on("node1", "rm /etc/modprobe.d/late.conf");
+    assert_same_lines(&lab.fingerprint("node1"), &before);
+
+    // The controller dies in mid-install. The claim stays until `rollback` takes it over.
+    let mut rollout = lab.command(&format!("rollout --yes {SSH}")).start().unwrap();
+    lab.on(
+        "node1",
+        "timeout 600 sh -c 'until ls /lib/modules/*/updates/ofedup; do sleep 1; done' 2>/dev/null",
+    );
+    rollout.kill().unwrap();
+    rollout.wait().unwrap();
+    assert_eq!(rules(1), ["node-claimed"]);
+    assert_eq!(phases(&lab.nodes(3, "status")), ["unfinished"]);
+    assert_eq!(phases(&lab.nodes(0, "rollback --yes")), ["rolled-back"]);
+    assert_same_lines(&lab.fingerprint("node1"), &before);
+    assert_eq!(lab.boot_id("node1"), boot);
+}
+
+#[test]
+#[ignore = "a quarter of an hour"]
+fn the_demo_ends_with_equal_checksums() {
+    let mut demo = std::process::Command::new(top().join("scripts/demo"));
+    let said = demo
+        .env("OFEDUP", env!("CARGO_BIN_EXE_ofedup"))
+        .env("OFEDUP_LAB_ACCEL", "tcg")
+        .run()
+        .unwrap();
+    assert_mentions(&said, &["proto=rdma", "The checksums agree"]);
+}
