@@ -209,12 +209,27 @@ impl Chain<'_> {
 
     fn publish(&self, lock_id: &str, entries: &[&Entry]) -> Result<Published> {
         let directory = repository::release_directory(self.project, &self.stack.name, lock_id);
-        if !directory.exists() {
+        let is_new = !directory.exists();
+        if is_new {
             self.verify_together(entries)?;
             let key = SigningKey::load_or_create(self.project, self.progress)?;
             repository::publish(self.project, self.stack, lock_id, entries, &key)?;
         }
         let published = Published::open(&directory)?;
+        let mut built = entries.iter().flat_map(|entry| &entry.manifest.packages);
+        let is_ours = match self
+            .pinned
+            .filter(|pinned| pinned.id == lock_id)
+            .and_then(|pinned| pinned.release)
+        {
+            Some(locked) if self.options.locked || !is_new => locked == published.manifest_digest,
+            _ => built.all(|package| published.release.packages.contains(&package.published)),
+        };
+        ensure!(
+            is_ours,
+            "{} is not the release that the lock describes; remove it and build again",
+            directory.display()
+        );
         repository::point_current_at(&directory)?;
         Ok(published)
     }

@@ -39,7 +39,7 @@ pub fn judge_next_boot(
         let severity = if expectation.expendable.contains(&module) {
             Severity::Note
         } else {
-            severity(now, &module, &uses, refusal, today.as_ref())?
+            severity(now, &next_boot, &module, &uses, refusal, today.as_ref())?
         };
         Some(finding(&module, &uses, &answer, refusal, release, severity))
     };
@@ -60,6 +60,7 @@ fn boot<'a>(snapshot: &'a Snapshot, release: &str) -> Option<Boot<'a>> {
 /// `None` when the node loses nothing that it has.
 fn severity(
     now: &Snapshot,
+    next_boot: &Boot<'_>,
     module: &str,
     uses: &[Use],
     refusal: &Refusal,
@@ -70,6 +71,7 @@ fn severity(
         loaded.is_none() && today.is_some_and(|today| today.verdict() == Verdict::Fails);
     let configured = uses.iter().any(|why| matches!(why, Use::Configured(_)));
     let absent = refusal.module == module && matches!(refusal.cause, Cause::NotFound { .. });
+    let orphans_device = uses.iter().any(|why| matches!(why, Use::Hardware(modalias) if next_boot.will_load(modalias).verdict() == Verdict::Fails));
     let switched_off =
         matches!(refusal.cause, Cause::Disabled { .. } | Cause::ForbiddenByCmdline(_));
     let from_retiring_stack = today
@@ -87,7 +89,7 @@ fn severity(
     } else if refusal.is_only_opaque() {
         // The same setting is in force today, and the gate sees the real result.
         Severity::Warning
-    } else if !absent || configured {
+    } else if !absent || configured || (loaded.is_some() && orphans_device) {
         Severity::Error
     } else if from_retiring_stack {
         Severity::Note

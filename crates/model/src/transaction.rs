@@ -71,6 +71,8 @@ pub enum Decision {
     Committed,
     Undoing,
     Undone,
+    /// An admin has taken the node over as it stood.
+    Abandoned,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,6 +85,7 @@ pub enum Step {
     Reboot,
     Commit,
     Undo,
+    Abandon,
 }
 
 /// Written before its step starts.
@@ -106,6 +109,7 @@ pub enum Outcome {
 pub struct Baseline {
     pub kernel: String,
     pub boot_id: String,
+    /// Loaded modules. One that differs from its file has no identity, since either may return.
     pub modules: BTreeMap<String, Identity>,
     /// The rate in Mb/s of each active port.
     pub ports: BTreeMap<String, Option<u32>>,
@@ -131,6 +135,8 @@ pub struct WayBack {
     pub pinned_default: Option<String>,
     /// `kernel.panic`, which the trial's command line overrides.
     pub panic_timeout: String,
+    /// Set just before the first change. Until then there is nothing to put back.
+    pub in_use: bool,
     /// Files that someone else changed, found when the undo began: their content then.
     pub edited: Option<BTreeMap<String, Option<Digest>>>,
 }
@@ -164,7 +170,9 @@ impl NodeRecord {
 
     /// The transaction that `rollback` would undo.
     pub fn undoable(&self) -> Option<&Transaction> {
-        self.transactions.iter().rfind(|transaction| transaction.decision != Decision::Undone)
+        self.transactions.iter().rfind(|transaction| {
+            !matches!(transaction.decision, Decision::Undone | Decision::Abandoned)
+        })
     }
 
     pub fn transaction(&self, run: &RunId) -> Option<&Transaction> {
@@ -181,6 +189,22 @@ impl Transaction {
         self.attempts
             .iter()
             .any(|attempt| attempt.step == step && attempt.outcome == Outcome::Succeeded)
+    }
+
+    pub fn has_changed_node(&self) -> bool {
+        self.way_back.as_ref().is_some_and(|way_back| way_back.in_use)
+    }
+
+    /// The stack and lock id that the node had before.
+    pub fn previous_stack(&self) -> Option<(&str, &str)> {
+        let mut of_stacks =
+            self.changes.iter().filter(|change| names::stack_of(&change.name).is_some()).peekable();
+        if of_stacks.peek().is_none() {
+            return Some((&self.stack, &self.lock_id));
+        }
+        of_stacks.find_map(|change| {
+            names::stack_of(&change.name).zip(names::lock_id_of(change.before.as_ref()?))
+        })
     }
 
     pub fn reboots(&self) -> bool {

@@ -10,8 +10,8 @@ use crate::Snapshot;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Use {
     Loaded,
-    /// It matches a fitted device.
-    Hardware,
+    /// It matches a fitted device, which has this `modalias`.
+    Hardware(String),
     /// `file:line` asks for it.
     Configured(String),
 }
@@ -20,7 +20,7 @@ impl fmt::Display for Use {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Loaded => f.write_str("it is loaded now"),
-            Self::Hardware => f.write_str("it drives fitted hardware"),
+            Self::Hardware(modalias) => write!(f, "it drives the device {modalias}"),
             Self::Configured(origin) => write!(f, "needed by {origin}"),
         }
     }
@@ -63,13 +63,10 @@ impl Snapshot {
                 add(name, Use::Configured(request.origin.clone()));
             }
         }
-        for name in self
-            .hardware
-            .iter()
-            .flat_map(|modalias| targets(modalias))
-            .filter(|name| !blacklisted(name))
-        {
-            add(name, Use::Hardware);
+        for modalias in &self.hardware {
+            for name in targets(modalias).into_iter().filter(|name| !blacklisted(name)) {
+                add(name, Use::Hardware(modalias.clone()));
+            }
         }
         uses
     }

@@ -54,7 +54,7 @@ pub enum Command {
         after_help = "Examples:\n  ofedup rollout\n  ofedup rollout -g compute --canary node7 --max-out 4 --yes"
     )]
     Rollout(Rollout),
-    /// Undo each node's last rollout, finished or not, from what the node has kept
+    /// Undo the latest rollout, finished or not, from what each node has kept
     Rollback(Rollback),
     /// Show which stack each node has, and where a run stands
     Status(Nodes),
@@ -155,6 +155,12 @@ pub struct Rollout {
 
 #[derive(Args)]
 pub struct Rollback {
+    /// Undo the rollout of this lock [default: those of the latest run]
+    #[arg(long, value_name = "LOCK_ID")]
+    pub lock: Option<String>,
+    /// Undo nothing: release nodes that you have mended by hand
+    #[arg(long, requires = "nodes", conflicts_with_all = ["lock", "group", "all"])]
+    pub abandon: bool,
     /// Go ahead despite this rule; may be repeated
     #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = PossibleValuesParser::new(ofedup_plan::CONSENTS))]
     pub allow: Vec<String>,

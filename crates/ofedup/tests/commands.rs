@@ -106,7 +106,7 @@ fn bad_usage_is_status_2_with_an_error() {
         ("will-load --root absent a", "not a directory"),
         ("will-load --kernel ../x a", "kernel release"),
         ("will-load --nodes=-oProxyCommand a", "not a node name"),
-        ("lab ssh --json n1", "no lab"),
+        ("rollback --abandon", "--nodes"),
     ] {
         let error = directory.json(2, arguments)["error"].to_string();
         assert!(error.contains(cause), "{arguments}: {error}");
@@ -190,7 +190,11 @@ fn the_ports_of_sample_adapters() {
     assert_eq!(devices("mlx4-fdr-connectx3"), json!([device]));
     let scrubbed = devices("hdr-8hca-two-init-pci-only-scrubbed");
     assert_eq!(
-        json!([scrubbed[4]["name"], scrubbed[4]["firmware"], scrubbed[4]["ports"][0]["state"]]),
+        json!([
+            scrubbed[4]["name"],
+            scrubbed[4]["ports"][0]["lid"],
+            scrubbed[4]["ports"][0]["state"]
+        ]),
         json!(["mlx5_6", null, "init"])
     );
 }

@@ -6,7 +6,7 @@ use ofedup_formats::text::some_of;
 use ofedup_kmod::Identity;
 use ofedup_model::{
     Snapshot,
-    snapshot::Scope,
+    snapshot::{LoadedModule, Scope},
     transaction::{Baseline, BootKind, Transaction},
 };
 
@@ -17,6 +17,8 @@ pub enum Judgement {
     Pass,
     /// Waiting may mend these.
     Unsettled(Vec<String>),
+    /// All else is well, and these modules have still to be loaded and identified.
+    Unloaded(Vec<String>),
     Fail(String),
 }
 
@@ -27,8 +29,8 @@ pub struct Demand<'a> {
     kernel: &'a str,
     identities: BTreeMap<String, Identity>,
     needs_trial_boot: bool,
-    /// Modules to load and then find loaded, since a node may load them only on demand.
-    pub modules: Vec<String>,
+    /// Modules that were loaded before, perhaps only on demand.
+    modules: Vec<String>,
 }
 
 pub fn scope() -> Scope {
@@ -38,10 +40,17 @@ pub fn scope() -> Scope {
 pub fn baseline(snapshot: &Snapshot, passing_commands: Vec<String>) -> Baseline {
     let live = snapshot.live.clone().unwrap_or_default();
     let system = snapshot.system.clone().unwrap_or_default();
+    let tree = snapshot.kernels.get(&live.kernel).map(|kernel| &kernel.tree);
+    let identify = |(name, module): (String, LoadedModule)| {
+        let on_disk = tree.and_then(|tree| tree.facts(&name, &snapshot.facts));
+        let is_stale =
+            on_disk.is_some_and(|facts| facts.identity.same_as(&module.identity) == Some(false));
+        (name, if is_stale { Identity::default() } else { module.identity })
+    };
     Baseline {
         kernel: live.kernel,
         boot_id: live.boot_id,
-        modules: live.modules.into_iter().map(|(name, module)| (name, module.identity)).collect(),
+        modules: live.modules.into_iter().map(identify).collect(),
         ports: snapshot.active_ports(),
         rdma_addresses: system.rdma_addresses,
         mounts: lasting_mounts(snapshot),
@@ -130,8 +139,7 @@ impl<'a> Demand<'a> {
         }
     }
 
-    /// Whether the right thing booted. Nothing may be loaded on a node that fails this.
-    pub fn check_boot(&self, snapshot: &Snapshot) -> Result<(), String> {
+    fn check_boot(&self, snapshot: &Snapshot) -> Result<(), String> {
         let running = snapshot.running_kernel().unwrap_or("an unknown kernel");
         let cmdline = snapshot.boot.running_cmdline.as_deref().unwrap_or_default();
         if self.needs_trial_boot && !BootKind::Trial.booted(&self.transaction.run, cmdline) {
@@ -143,34 +151,34 @@ impl<'a> Demand<'a> {
         Ok(())
     }
 
+    /// Ports, addresses and mounts must return before anything is loaded on the node's behalf,
+    /// since at its next boot nobody will help it.
     pub fn judge(&self, snapshot: &Snapshot) -> Judgement {
-        match self.check_boot(snapshot).and_then(|()| self.check_modules(snapshot)) {
-            Err(fault) => Judgement::Fail(fault),
-            Ok(()) => match losses(&self.transaction.baseline, snapshot) {
-                losses if losses.is_empty() => Judgement::Pass,
-                losses => Judgement::Unsettled(losses),
-            },
+        if let Err(fault) = self.check_boot(snapshot) {
+            return Judgement::Fail(fault);
         }
-    }
-
-    fn check_modules(&self, snapshot: &Snapshot) -> Result<(), String> {
         let foreign = foreign_builds(snapshot, &self.identities);
         if !foreign.is_empty() {
-            return Err(format!("another build of {} is loaded", some_of(foreign)));
+            return Judgement::Fail(format!("another build of {} is loaded", some_of(foreign)));
         }
+        let losses = losses(&self.transaction.baseline, snapshot);
+        if !losses.is_empty() {
+            return Judgement::Unsettled(losses);
+        }
+        let mut unloaded = Vec::new();
         for name in &self.modules {
-            let loaded = snapshot
-                .live
-                .as_ref()
-                .and_then(|live| live.modules.get(name))
-                .ok_or_else(|| format!("{name} is not loaded"))?;
-            if self.needs_trial_boot && self.identities[name].same_as(&loaded.identity).is_none() {
-                return Err(format!(
-                    "{name} has neither a build id nor a srcversion to know it by"
-                ));
+            match snapshot.live.as_ref().and_then(|live| live.modules.get(name)) {
+                None => unloaded.push(name.clone()),
+                Some(loaded)
+                    if self.needs_trial_boot
+                        && self.identities[name].same_as(&loaded.identity).is_none() =>
+                {
+                    return Judgement::Fail(format!("{name} has no build id or srcversion"));
+                }
+                Some(_) => {}
             }
         }
-        Ok(())
+        if unloaded.is_empty() { Judgement::Pass } else { Judgement::Unloaded(unloaded) }
     }
 }
 

@@ -5,6 +5,7 @@ pub mod gate;
 pub mod phase;
 mod predict;
 mod preflight;
+pub mod rollback;
 pub mod schedule;
 
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ use ofedup_doctor::{Expectation, judge_next_boot};
 use ofedup_formats::dpkg::Transition;
 use ofedup_model::{
     Change, Finding, Severity, Snapshot,
+    change::package_transitions,
     release::{KernelFacts, Release},
     snapshot::{KernelChoice, Scope},
     transaction::{NodeRecord, PackageOrder},
@@ -21,7 +23,7 @@ use ofedup_model::{
 
 pub use diff::package_order;
 pub use predict::predict;
-pub use preflight::{CONSENTS, no_canary, rollback_readiness};
+pub use preflight::{CONSENTS, no_canary};
 
 /// A built stack, as the planner sees it.
 #[derive(Debug, Clone)]
@@ -101,18 +103,7 @@ pub fn install_faults(
     foreseen: &[Finding],
     installed: &Snapshot,
 ) -> Vec<String> {
-    let is_new = |finding: &Finding| {
-        !foreseen
-            .iter()
-            .any(|known| (&known.rule, &known.message) == (&finding.rule, &finding.message))
-    };
-    let errors = target
-        .judge(planned, installed)
-        .into_iter()
-        .filter(|finding| finding.is_error() && is_new(finding));
-    let mut faults: Vec<String> = errors
-        .map(|finding| format!("{}: {}", finding.message, finding.evidence.join(", ")))
-        .collect();
+    let mut faults = unforeseen(target.judge(planned, installed), foreseen);
     let selected = installed.kernels.get(&target.release.kernel).map(|kernel| &kernel.tree.files);
     for (name, module) in &target.release.modules {
         if selected.and_then(|files| files.get(name))
@@ -122,6 +113,27 @@ pub fn install_faults(
         }
     }
     faults
+}
+
+/// What has gone wrong on a node between its plan and its turn.
+pub fn new_faults(target: &Target, plan: &NodePlan, now: &Snapshot) -> Vec<String> {
+    let again =
+        plan_node(now, &NodeRecord::default(), target, Ok(package_transitions(&plan.changes)));
+    let mut faults = unforeseen(again.findings, &plan.findings);
+    if faults.is_empty() && again.changes != plan.changes {
+        faults.push("the node has changed since it was planned".to_owned());
+    }
+    faults
+}
+
+fn unforeseen(findings: Vec<Finding>, foreseen: &[Finding]) -> Vec<String> {
+    let is_known = |finding: &Finding| {
+        foreseen
+            .iter()
+            .any(|known| (&known.rule, &known.message) == (&finding.rule, &finding.message))
+    };
+    let errors = findings.into_iter().filter(|finding| finding.is_error() && !is_known(finding));
+    errors.map(|finding| [vec![finding.message], finding.evidence].concat().join(", ")).collect()
 }
 
 /// Turns the errors that the admin has consented to into warnings.

@@ -18,6 +18,7 @@ pub enum Phase {
     Releasing,
     RollingBack,
     GatingRollback,
+    Abandoning,
     /// It runs the stack, by default.
     Done,
     /// There was nothing to do.
@@ -28,6 +29,8 @@ pub enum Phase {
     Refused,
     RolledBack,
     RollbackFailed,
+    /// An admin has taken it over as it stood.
+    Abandoned,
     Unreachable,
     /// For `status`: it does not run its locked stack.
     Behind,
@@ -67,8 +70,9 @@ impl Phase {
             Releasing => (Refused, Refused),
             RollingBack => (GatingRollback, RollbackFailed),
             GatingRollback => (RolledBack, RollbackFailed),
-            Done | Unchanged | Skipped | Refused | RolledBack | RollbackFailed | Unreachable
-            | Behind | Unfinished => return Err(Ended(self)),
+            Abandoning => (Abandoned, RollbackFailed),
+            Done | Abandoned | Unchanged | Skipped | Refused | RolledBack | RollbackFailed
+            | Unreachable | Behind | Unfinished => return Err(Ended(self)),
         };
         Ok(match event {
             Event::Succeeded => onward,

@@ -9,14 +9,20 @@ use ofedup_model::{
     change::needs_reboot,
     names,
     snapshot::System,
-    transaction::{NodeRecord, PackageOrder, Transaction},
+    transaction::{NodeRecord, PackageOrder},
 };
 
 use crate::{Target, gate};
 
 /// The rules that `--allow` can overrule.
-pub const CONSENTS: [&str; 5] =
-    ["job-daemon-active", "no-canary", "no-one-shot-boot", "removes-packages", "will-load-unknown"];
+pub const CONSENTS: [&str; 6] = [
+    "changed-since",
+    "job-daemon-active",
+    "no-canary",
+    "no-one-shot-boot",
+    "removes-packages",
+    "will-load-unknown",
+];
 
 const JOB_DAEMONS: [&str; 6] = ["slurmd", "pbs", "pbs_mom", "sgeexecd", "gridengine-exec", "lsfd"];
 /// apt allows a repository to be this far ahead of the clock.
@@ -84,19 +90,7 @@ pub(crate) fn readiness(
     .collect()
 }
 
-/// A rollback that reboots is as hard on jobs as a rollout.
-pub fn rollback_readiness(snapshot: &Snapshot, transaction: &Transaction) -> Vec<Finding> {
-    let reboots = transaction.reboots()
-        && snapshot.live.as_ref().is_none_or(|live| live.boot_id != transaction.baseline.boot_id);
-    snapshot
-        .system
-        .iter()
-        .flat_map(|system| [needs_root(system), job_daemon(system).filter(|_| reboots)])
-        .flatten()
-        .collect()
-}
-
-fn needs_root(system: &System) -> Option<Finding> {
+pub(crate) fn needs_root(system: &System) -> Option<Finding> {
     let message = "the ssh user is not root and cannot use sudo without a password";
     (!system.is_root).then(|| {
         Finding::error("needs-root", message, "log in as root, or allow the user NOPASSWD sudo")
@@ -231,7 +225,7 @@ fn no_one_shot(snapshot: &Snapshot) -> Option<Finding> {
     })
 }
 
-fn job_daemon(system: &System) -> Option<Finding> {
+pub(crate) fn job_daemon(system: &System) -> Option<Finding> {
     let daemon = JOB_DAEMONS
         .iter()
         .find(|daemon| system.active_services.contains(&format!("{daemon}.service")))?;

@@ -19,7 +19,7 @@ use ofedup_model::{
 use ofedup_plan::{
     NodePlan, Target, affected_modules, apply_consent,
     gate::{self, Demand, Judgement},
-    package_order, plan_node,
+    new_faults, package_order, plan_node, rollback,
 };
 
 const OLD: &str = "6.1.0-1";
@@ -302,6 +302,56 @@ fn each_obstacle_is_an_error_of_its_own() {
 }
 
 #[test]
+fn a_fitted_device_must_keep_a_driver_under_whatever_name() {
+    let driver = |name: &str, release| {
+        Arc::new(ModuleFacts {
+            aliases: vec!["pci:15b3*".into()],
+            ..ModuleFacts::clone(&module(name, 1, release))
+        })
+    };
+    let (mut tree, mut target) = (in_box(OLD), target(&[]));
+    add(&mut tree, "kernel", &driver("nic", OLD));
+    let mut snapshot = node(tree);
+    snapshot.hardware.insert("pci:15b3:1017".into());
+    assert_eq!(rules(&plan(&snapshot, &target)), [("module-missing", Severity::Error)]);
+    add(&mut target.tree, "kernel", &driver("renamed", NEW));
+    assert_eq!(rules(&plan(&snapshot, &target)), [("module-missing", Severity::Warning)]);
+}
+
+#[test]
+fn a_node_is_judged_again_at_its_turn() {
+    let (mut snapshot, target) = (node(in_box(OLD)), whole_stack());
+    let approved = plan(&snapshot, &target);
+    assert_eq!(new_faults(&target, &approved, &snapshot), [""; 0]);
+    live(&mut snapshot).modules.insert("ib_iser".into(), LoadedModule::default());
+    assert!(new_faults(&target, &approved, &snapshot)[0].starts_with("ib_iser will not load"));
+}
+
+#[test]
+fn a_rollback_spares_earlier_rollouts_and_stops_at_later_changes() {
+    let earlier: NodeRecord =
+        serde_json::from_str(include_str!("../../ofedup/tests/frozen/record-1.json")).unwrap();
+    let mut later = earlier.clone();
+    let failed = &mut later.transactions[0];
+    (failed.run, failed.lock_id, failed.decision) =
+        ("later".to_owned().try_into().unwrap(), "later".into(), Decision::Undone);
+    failed.started += jiff::SignedDuration::from_hours(1);
+    assert_eq!(rollback::latest_locks([&earlier, &later].into_iter()), ["later".to_owned()].into());
+
+    let dependent = Transition { name: "lustre".into(), before: Some("1".into()), after: None };
+    let findings =
+        rollback::readiness(&node(in_box(NEW)), &earlier.transactions[0], Ok(vec![dependent]));
+    assert_eq!(
+        findings.iter().map(|finding| finding.rule.as_str()).collect::<Vec<_>>(),
+        ["no-way-back", "changed-since"]
+    );
+    assert!(
+        findings[1].evidence[0].starts_with("lustre depends")
+            && findings[1].evidence[1].ends_with("is now removed")
+    );
+}
+
+#[test]
 fn a_foreign_removal_needs_consent() {
     let removal = Transition { name: "openmpi".into(), before: Some("4".into()), after: None };
     let mut planned =
@@ -358,7 +408,7 @@ fn the_gate_wants_the_new_stack_and_all_that_the_node_had() {
             live(node).modules.get_mut("ib_core").unwrap().identity =
                 module("ib_core", 1, NEW).identity.clone()
         }),
-        ("rpcrdma is not loaded", |node| drop(live(node).modules.remove("rpcrdma"))),
+        ("Unloaded([\"rpcrdma", |node| drop(live(node).modules.remove("rpcrdma"))),
         ("guid/1 is not active", |node| node.devices[0].ports[0].state = Some(PortState::Init)),
         ("down from 100000", |node| node.devices[0].ports[0].rate_mbps = Some(25_000)),
         ("192.0.2.1/24 is gone", |node| system(node).rdma_addresses.clear()),

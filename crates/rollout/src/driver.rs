@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use ofedup_formats::Digest;
 use ofedup_model::{
-    NodeName,
+    NodeName, Snapshot,
     protocol::{NodeState, Request},
     release::{INDEX_FILE, KEYRING_FILE, SIGNED_FILE},
     snapshot::{KernelChoice, Scope},
@@ -23,11 +23,14 @@ use crate::{
     survey::{Goal, Planned},
 };
 
+/// Far more than waiting for dpkg's lock and installing can take.
+const STEP_TIMEOUT: Duration = Duration::from_hours(2);
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) struct Task<'a> {
     pub node: &'a NodeName,
     pub transaction: Transaction,
+    pub first_phase: Phase,
     /// Absent in a rollback, which needs only what the node has.
     pub rollout: Option<(&'a Goal, &'a Planned)>,
 }
@@ -38,6 +41,8 @@ pub(crate) struct Driver<'a> {
     node: Node,
     /// The boot that the next step is meant for.
     boot_id: String,
+    /// The node as it was when its turn came.
+    before: Snapshot,
 }
 
 type Acted<T = ()> = Result<T, Error>;
@@ -46,11 +51,16 @@ fn failed<T>(why: impl Into<String>) -> Acted<T> {
     Err(Error::Failed(why.into()))
 }
 
+fn none_of(faults: Vec<String>) -> Acted {
+    if faults.is_empty() { Ok(()) } else { failed(faults.join("; ")) }
+}
+
 impl<'a> Driver<'a> {
     pub fn new(controller: &'a Controller<'a>, task: Task<'a>) -> Self {
         Self {
             node: controller.ssh.node(task.node),
             boot_id: task.transaction.baseline.boot_id.clone(),
+            before: Snapshot::default(),
             controller,
             task,
         }
@@ -58,8 +68,7 @@ impl<'a> Driver<'a> {
 
     /// The last entry. An error means that the journal failed, and nothing was done after that.
     pub fn run(mut self, journal: &Journal) -> Result<Entry> {
-        let mut phase =
-            if self.task.rollout.is_some() { Phase::Staging } else { Phase::RollingBack };
+        let mut phase = self.task.first_phase;
         let mut reasons: Vec<String> = Vec::new();
         loop {
             let reason = (!reasons.is_empty()).then(|| reasons.join("; "));
@@ -94,13 +103,14 @@ impl<'a> Driver<'a> {
             (Phase::Installing, _) => self.step(Step::Install),
             (Phase::Checking, Some((goal, planned))) => self.check(goal, planned),
             (Phase::Rebooting, _) => self.reboot(),
-            (Phase::Gating, Some((goal, planned))) => {
+            (Phase::Gating, Some((goal, _))) => {
                 let transaction = self.task.transaction.clone();
                 let commands = &self.controller.project.cluster.gate.commands;
-                self.gate(
-                    &Demand::for_rollout(&transaction, &planned.snapshot, &goal.target),
-                    commands,
-                )
+                self.gate(&Demand::for_rollout(&transaction, &self.before, &goal.target), commands)
+            }
+            (Phase::Abandoning, _) => {
+                self.boot_id = self.wait_until_idle()?.0;
+                self.step(Step::Abandon)
             }
             (Phase::Committing, _) => self.step(Step::Commit),
             (Phase::Releasing | Phase::RollingBack, _) => self.undo(notes),
@@ -136,8 +146,9 @@ impl<'a> Driver<'a> {
     }
 
     fn stage(&mut self, goal: &Goal, planned: &Planned) -> Acted {
-        // Taken now, since this node's turn may come hours after the plan.
-        let snapshot = self.patiently(|node| node.snapshot(&gate::scope()))?;
+        // This node's turn may come hours after the plan.
+        let snapshot = self.patiently(|node| node.snapshot(&goal.target.scope()))?;
+        none_of(ofedup_plan::new_faults(&goal.target, &planned.plan, &snapshot))?;
         if planned.is_canary
             && snapshot.active_ports().len() < planned.snapshot.active_ports().len()
         {
@@ -150,11 +161,10 @@ impl<'a> Driver<'a> {
                 ran => passing.push(ran.map(|()| command.clone())?),
             }
         }
-        // The planned boot id stays, so that a node which has rebooted since refuses to begin.
-        self.task.transaction.baseline = ofedup_model::transaction::Baseline {
-            boot_id: self.boot_id.clone(),
-            ..gate::baseline(&snapshot, passing)
-        };
+        self.task.transaction.baseline = gate::baseline(&snapshot, passing);
+        self.task.transaction.held_modules = ofedup_plan::affected_modules(&snapshot, &goal.target);
+        self.boot_id.clone_from(&self.task.transaction.baseline.boot_id);
+        self.before = snapshot;
         let transaction = self.task.transaction.clone();
         self.patiently(|node| node.order(&Request::Begin(Box::new(transaction.clone()))))?;
 
@@ -190,13 +200,15 @@ impl<'a> Driver<'a> {
 
     /// The node's state once no step is running, with our transaction as the node has it.
     fn wait_until_idle(&mut self) -> Acted<(String, Option<Transaction>)> {
-        loop {
+        let deadline = Instant::now() + STEP_TIMEOUT;
+        while Instant::now() < deadline {
             let NodeState { boot_id, busy, record } = self.patiently(Node::state)?;
             if !busy {
                 return Ok((boot_id, record.transaction(&self.task.transaction.run).cloned()));
             }
             std::thread::sleep(POLL_INTERVAL);
         }
+        Err(Error::Unreachable("a step has been running for two hours".to_owned()))
     }
 
     fn step(&mut self, step: Step) -> Acted {
@@ -278,12 +290,9 @@ impl<'a> Driver<'a> {
     /// `will-load` on what is really installed, by the same rules as the plan.
     fn check(&mut self, goal: &Goal, planned: &Planned) -> Acted {
         let kernel = goal.target.release.kernel.clone();
-        let modules = planned
-            .snapshot
-            .modules_in_use()
-            .into_keys()
-            .chain(goal.target.release.modules.keys().cloned())
-            .collect();
+        let in_use =
+            self.before.modules_in_use().into_keys().chain(self.before.hardware.iter().cloned());
+        let modules = in_use.chain(goal.target.release.modules.keys().cloned()).collect();
         let scope = Scope {
             kernels: vec![KernelChoice::Named(kernel)],
             modules,
@@ -291,32 +300,31 @@ impl<'a> Driver<'a> {
             ..Scope::default()
         };
         let installed = self.patiently(|node| node.snapshot(&scope))?;
-        match ofedup_plan::install_faults(
+        none_of(ofedup_plan::install_faults(
             &goal.target,
-            &planned.snapshot,
+            &self.before,
             &planned.plan.findings,
             &installed,
-        ) {
-            faults if faults.is_empty() => Ok(()),
-            faults => failed(faults.join("; ")),
-        }
+        ))
     }
 
     fn gate(&mut self, demand: &Demand<'_>, commands: &[String]) -> Acted {
         let deadline = Instant::now() + self.controller.project.cluster.gate.settle;
-        let mut has_loaded = demand.modules.is_empty();
+        let mut has_loaded = false;
         loop {
             let snapshot = self.patiently(|node| node.snapshot(&gate::scope()))?;
             if snapshot.live.as_ref().is_none_or(|live| live.boot_id != self.boot_id) {
                 return failed("the node rebooted by itself");
             }
-            demand.check_boot(&snapshot).or_else(failed)?;
-            if !std::mem::replace(&mut has_loaded, true) {
-                self.patiently(|node| node.order(&Request::Modprobe(demand.modules.clone())))?;
-                continue;
-            }
             match demand.judge(&snapshot) {
                 Judgement::Pass => break,
+                Judgement::Unloaded(modules) if has_loaded => {
+                    return failed(format!("{} did not load", modules.join(", ")));
+                }
+                Judgement::Unloaded(modules) => {
+                    has_loaded = true;
+                    self.patiently(|node| node.order(&Request::Modprobe(modules.clone())))?;
+                }
                 Judgement::Fail(why) => return failed(why),
                 Judgement::Unsettled(losses) if Instant::now() >= deadline => {
                     return failed(losses.join(", "));

@@ -2,9 +2,13 @@
 
 mod driver;
 pub mod journal;
+mod report;
 mod run;
 mod status;
 mod survey;
+mod undo;
 
-pub use run::{Controller, NodeReport};
-pub use survey::{Planned, Survey, Undoable};
+pub use report::{NodeReport, StackId};
+pub use run::Controller;
+pub use survey::{Planned, Survey};
+pub use undo::{UndoChoice, Undoable};

@@ -7,15 +7,15 @@ use jiff::Timestamp;
 use ofedup_build::Project;
 use ofedup_formats::Digest;
 use ofedup_model::{
-    NodeName, Schema,
+    Schema,
     transaction::{Decision, RunId, Transaction},
 };
 use ofedup_os::files;
-use ofedup_plan::{affected_modules, gate, phase::Phase, schedule::Schedule};
-use ofedup_remote::{Error, Ssh};
+use ofedup_plan::{phase::Phase, schedule::Schedule};
+use ofedup_remote::Ssh;
 
 use crate::{
-    Survey, Undoable,
+    NodeReport, Survey, UndoChoice, Undoable,
     driver::{Driver, Task},
     journal::{Assignment, Entry, Header, Journal, RunKind},
 };
@@ -27,86 +27,6 @@ pub struct Controller<'a> {
     pub max_out: NonZeroUsize,
     /// Told of each journal entry as it is written.
     pub observe: &'a (dyn Fn(&Entry) + Sync),
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct NodeReport {
-    pub name: NodeName,
-    pub stack: Option<String>,
-    pub lock_id: Option<String>,
-    pub phase: Phase,
-    pub reason: Option<String>,
-    /// Why the node could not be asked.
-    pub error: Option<String>,
-}
-
-impl NodeReport {
-    pub(crate) fn new(
-        name: &NodeName,
-        stack: Option<(&str, &str)>,
-        phase: Phase,
-        reason: Option<String>,
-    ) -> Self {
-        let (stack, lock_id) =
-            stack.map(|(stack, lock_id)| (stack.to_owned(), lock_id.to_owned())).unzip();
-        Self {
-            name: name.clone(),
-            stack,
-            lock_id,
-            phase,
-            error: reason.clone().filter(|_| phase == Phase::Unreachable),
-            reason,
-        }
-    }
-
-    pub(crate) fn unreachable(name: &NodeName, stack: Option<(&str, &str)>, error: &Error) -> Self {
-        Self::new(name, stack, Phase::Unreachable, Some(error.to_string()))
-    }
-}
-
-impl Survey {
-    /// How the node stands if the run never reaches it.
-    pub fn report(&self) -> NodeReport {
-        let release = &self.goal.target.release;
-        let stack = Some((release.stack.as_str(), release.lock_id.as_str()));
-        let (phase, reason) = match &self.planned {
-            Err(error) => return NodeReport::unreachable(&self.node, stack, error),
-            Ok(planned) if self.has_error() => (
-                Phase::Refused,
-                planned
-                    .plan
-                    .findings
-                    .iter()
-                    .find(|finding| finding.is_error())
-                    .map(|finding| finding.message.clone()),
-            ),
-            Ok(_) if self.changes_node() => {
-                (Phase::Skipped, Some("the run stopped before its turn".to_owned()))
-            }
-            Ok(_) => (Phase::Unchanged, None),
-        };
-        NodeReport::new(&self.node, stack, phase, reason)
-    }
-}
-
-impl Undoable {
-    pub fn report(&self) -> NodeReport {
-        match &self.transaction {
-            Err(error) => NodeReport::unreachable(&self.node, None, error),
-            Ok(None) => NodeReport::new(
-                &self.node,
-                None,
-                Phase::Unchanged,
-                Some("it has no rollout to undo".to_owned()),
-            ),
-            Ok(Some(undone)) => NodeReport::new(
-                &self.node,
-                Some((&undone.stack, &undone.lock_id)),
-                Phase::Skipped,
-                Some("the run stopped before its turn".to_owned()),
-            ),
-        }
-    }
 }
 
 impl Controller<'_> {
@@ -136,32 +56,49 @@ impl Controller<'_> {
                 kernel: target.release.kernel.clone(),
                 order: planned.plan.order.clone(),
                 changes: planned.plan.changes.clone(),
-                held_modules: affected_modules(&planned.snapshot, target),
-                baseline: gate::baseline(&planned.snapshot, Vec::new()),
+                // The driver fills these two in when the node's turn comes.
+                held_modules: Default::default(),
+                baseline: Default::default(),
                 decision: Decision::Open,
                 attempts: Vec::new(),
                 way_back: None,
                 notes: Vec::new(),
             };
-            let task =
-                Task { node: &survey.node, transaction, rollout: Some((&survey.goal, planned)) };
+            let task = Task {
+                node: &survey.node,
+                transaction,
+                first_phase: Phase::Staging,
+                rollout: Some((&survey.goal, planned)),
+            };
             if planned.is_canary { &mut canaries } else { &mut others }.push(task);
         }
-        self.run(&mut header, canaries, others, surveys.iter().map(Survey::report).collect())
+        self.run(
+            &mut header,
+            canaries,
+            others,
+            surveys.iter().map(|survey| self.report_survey(survey)).collect(),
+        )
     }
 
-    pub fn roll_back(&self, undoables: &[Undoable]) -> Result<Vec<NodeReport>> {
-        let tasks = undoables.iter().filter_map(|Undoable { node, transaction, .. }| {
-            Some(Task { node, transaction: transaction.clone().ok()??, rollout: None })
+    pub fn roll_back(
+        &self,
+        undoables: &[Undoable],
+        choice: &UndoChoice,
+    ) -> Result<Vec<NodeReport>> {
+        let first_phase =
+            if *choice == UndoChoice::Abandon { Phase::Abandoning } else { Phase::RollingBack };
+        let tasks = undoables.iter().filter_map(|undoable| {
+            Some(Task {
+                node: &undoable.node,
+                transaction: undoable.due.clone()?,
+                first_phase,
+                rollout: None,
+            })
         });
         let mut first: Vec<_> = tasks.collect();
         let others = first.split_off(first.len().min(1));
-        self.run(
-            &mut self.header(RunKind::Rollback)?,
-            first,
-            others,
-            undoables.iter().map(Undoable::report).collect(),
-        )
+        let reports = undoables.iter().map(|undoable| self.report_undoable(undoable)).collect();
+        self.run(&mut self.header(RunKind::Rollback)?, first, others, reports)
     }
 
     fn header(&self, kind: RunKind) -> Result<Header> {
@@ -207,7 +144,11 @@ impl Controller<'_> {
             header.nodes.insert((*node).clone(), assignment);
         }
         let journal = &Journal::create(&self.project.state, header)?;
-        let wanted = if header.kind == RunKind::Rollout { Phase::Done } else { Phase::RolledBack };
+        let wanted: &[Phase] = if header.kind == RunKind::Rollout {
+            &[Phase::Done]
+        } else {
+            &[Phase::RolledBack, Phase::Abandoned]
+        };
         let mut schedule = Schedule::new(first, others, self.max_out.min(self.fanout.try_into()?));
         let mut endings = Vec::new();
         std::thread::scope(|scope| {
@@ -229,7 +170,7 @@ impl Controller<'_> {
                 else {
                     break;
                 };
-                schedule.finish(ending.as_ref().is_ok_and(|entry| entry.phase == wanted));
+                schedule.finish(ending.as_ref().is_ok_and(|entry| wanted.contains(&entry.phase)));
                 endings.push(ending);
             }
         });
@@ -240,12 +181,7 @@ impl Controller<'_> {
             .context("the run has stopped; see `ofedup status`")?;
         for report in &mut reports {
             if let Some(entry) = endings.remove(&report.name) {
-                *report = NodeReport::new(
-                    &entry.node,
-                    report.stack.as_deref().zip(report.lock_id.as_deref()),
-                    entry.phase,
-                    entry.reason,
-                );
+                report.end(entry.phase, entry.reason, header.kind);
             }
         }
         Ok(reports)

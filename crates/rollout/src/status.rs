@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use ofedup_model::{
-    NodeName, Snapshot, names,
+    NodeName, Snapshot,
+    lock::LockedStack,
     snapshot::Scope,
     transaction::{Decision, NodeRecord},
 };
@@ -29,20 +30,19 @@ impl Controller<'_> {
         let report = |(node, look): (&NodeName, Result<_, ofedup_remote::Error>)| {
             let stack = self.project.cluster.stack_of(node).map(|stack| stack.name.as_str());
             let wanted = stack.and_then(|stack| lock.stacks.get_key_value(stack));
+            let target =
+                self.stack_id(wanted.map(|(name, locked)| (name.as_str(), locked.id.as_str())));
             let mut report = match &look {
-                Err(error) => NodeReport::unreachable(node, None, error),
+                Err(error) => NodeReport::unreachable(node, target, error),
                 Ok((snapshot, record)) => {
-                    let (phase, reason) =
+                    let standing =
                         standing(snapshot, record, wanted, last_words(&journals, node, record));
-                    let installed = snapshot.installed_stack().map(|(name, id)| {
-                        (
-                            stack
-                                .filter(|stack| names::package_word(stack) == name)
-                                .unwrap_or(name),
-                            id,
-                        )
-                    });
-                    NodeReport::new(node, installed, phase, reason)
+                    NodeReport::new(
+                        node,
+                        self.stack_id(snapshot.installed_stack()),
+                        target,
+                        standing,
+                    )
                 }
             };
             // A run that is under way knows more than a node that is rebooting.
@@ -80,7 +80,7 @@ fn last_words<'a>(
 fn standing(
     snapshot: &Snapshot,
     record: &NodeRecord,
-    wanted: Option<(&String, &ofedup_model::lock::LockedStack)>,
+    wanted: Option<(&String, &LockedStack)>,
     said: Option<&Entry>,
 ) -> (Phase, Option<String>) {
     let reason = said.and_then(|entry| entry.reason.clone());
@@ -100,38 +100,25 @@ fn standing(
     let Some((name, locked)) = wanted else {
         return (Phase::Unchanged, Some("it has no built stack to get".to_owned()));
     };
-    let kernel = Some(locked.kernel.release.as_str());
     let undone = record
         .transactions
         .last()
-        .filter(|last| last.decision == Decision::Undone && last.lock_id == locked.id);
-    if snapshot.installed_stack().is_none_or(|(_, id)| id != locked.id) {
-        match undone {
-            Some(_) => (
-                said.map(|entry| entry.phase)
-                    .filter(|phase| *phase == Phase::Refused)
-                    .unwrap_or(Phase::RolledBack),
-                reason,
-            ),
-            None => (Phase::Behind, Some(format!("it is to get {name} {}", locked.id))),
+        .is_some_and(|last| last.decision == Decision::Undone && last.lock_id == locked.id);
+    let is_installed = snapshot.installed_stack().is_some_and(|(_, id)| id == locked.id);
+    let other_kernel =
+        [("runs", snapshot.running_kernel()), ("would next boot", snapshot.next_kernel())]
+            .into_iter()
+            .find(|(_, kernel)| *kernel != Some(&locked.kernel.release));
+    match (is_installed, other_kernel) {
+        (false, _) if undone && said.is_some_and(|entry| entry.phase == Phase::Refused) => {
+            (Phase::Refused, reason)
         }
-    } else if snapshot.running_kernel() != kernel {
-        (
-            Phase::Behind,
-            Some(format!(
-                "it runs {}, not the stack's kernel",
-                snapshot.running_kernel().unwrap_or("an unknown kernel")
-            )),
-        )
-    } else if snapshot.next_kernel() != kernel {
-        (
-            Phase::Behind,
-            Some(format!(
-                "it would next boot {}, not the stack's kernel",
-                snapshot.next_kernel().unwrap_or("an unknown kernel")
-            )),
-        )
-    } else {
-        (Phase::Done, None)
+        (false, _) if undone => (Phase::RolledBack, reason),
+        (false, _) => (Phase::Behind, Some(format!("it is to get {name} {}", locked.id))),
+        (true, Some((verb, kernel))) => {
+            let kernel = kernel.unwrap_or("an unknown kernel");
+            (Phase::Behind, Some(format!("it {verb} {kernel}, not the stack's kernel")))
+        }
+        (true, None) => (Phase::Done, None),
     }
 }

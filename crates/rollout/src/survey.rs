@@ -4,15 +4,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use ofedup_build::Published;
-use ofedup_model::{
-    BadInput, Finding, NodeName, Snapshot,
-    transaction::{PackageOrder, Transaction},
-};
+use ofedup_formats::dpkg::Transition;
+use ofedup_model::{BadInput, Finding, NodeName, Snapshot, transaction::PackageOrder};
 use ofedup_os::parallel;
-use ofedup_plan::{
-    NodePlan, Target, apply_consent, gate, no_canary, package_order, plan_node, rollback_readiness,
-};
-use ofedup_remote::Error;
+use ofedup_plan::{NodePlan, Target, apply_consent, no_canary, package_order, plan_node};
+use ofedup_remote::{Error, Node};
 
 use crate::Controller;
 
@@ -32,13 +28,6 @@ pub struct Planned {
     pub snapshot: Snapshot,
     pub plan: NodePlan,
     pub is_canary: bool,
-}
-
-/// What `rollback` would undo on a node.
-pub struct Undoable {
-    pub node: NodeName,
-    pub transaction: Result<Option<Transaction>, Error>,
-    pub findings: Vec<Finding>,
 }
 
 impl Survey {
@@ -104,33 +93,27 @@ impl Controller<'_> {
         let snapshot = node.snapshot(&goal.target.scope())?;
         let record = node.state()?.record;
         let order = package_order(&snapshot, &goal.target.release);
-        let simulation = if order == PackageOrder::default() {
-            Ok(Vec::new())
-        } else {
-            node.simulate(&goal.published.index, &order)
-        };
-        let simulation = match simulation {
-            Err(Error::Failed(complaint)) => Err(complaint),
-            answered => Ok(answered?),
-        };
+        let simulation = simulate(&mut node, &goal.published.index, &order)?;
         Ok(Planned {
             plan: plan_node(&snapshot, &record, &goal.target, simulation),
             snapshot,
             is_canary: false,
         })
     }
+}
 
-    pub fn survey_rollback(&self, nodes: &[NodeName], allowed: &[String]) -> Vec<Undoable> {
-        parallel::map(nodes, self.fanout, |name| {
-            let (mut node, mut findings) = (self.ssh.node(name), Vec::new());
-            let transaction = node.state().and_then(|state| {
-                let Some(undoable) = state.record.undoable() else { return Ok(None) };
-                findings = rollback_readiness(&node.snapshot(&gate::scope())?, undoable);
-                Ok(Some(undoable.clone()))
-            });
-            apply_consent(&mut findings, allowed);
-            Undoable { node: name.clone(), transaction, findings }
-        })
+/// apt's answer or its complaint. An empty order needs no asking.
+pub(crate) fn simulate(
+    node: &mut Node,
+    index: &str,
+    order: &PackageOrder,
+) -> Result<Result<Vec<Transition>, String>, Error> {
+    if *order == PackageOrder::default() {
+        return Ok(Ok(Vec::new()));
+    }
+    match node.simulate(index, order) {
+        Err(Error::Failed(complaint)) => Ok(Err(complaint)),
+        answered => answered.map(Ok),
     }
 }
 

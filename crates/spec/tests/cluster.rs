@@ -84,7 +84,7 @@ fn the_definition_follows_the_meaning_and_never_changes_by_itself() {
     );
     assert_ne!(definition(&FILE.replace("[\"a\"]", "[\"c\"]")), definition(FILE));
     // Existing locks hold this value.
-    assert_eq!(definition(FILE).short(), "DEFINITION");
+    assert_eq!(definition(FILE).short(), "ab9c688a204c53e6");
 }
 
 proptest! {

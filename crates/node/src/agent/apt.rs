@@ -115,14 +115,18 @@ pub(super) fn stage(files: &RunFiles, transaction: &Transaction) -> Result<()> {
     Apt::create(files.apt_state(), &files.repository(), &trust)?.confirm(transaction)
 }
 
+/// Waits for other package managers, and stops if they have changed what apt would do.
+pub(super) fn confirm(files: &RunFiles, transaction: &Transaction) -> Result<()> {
+    wait_for_dpkg()?;
+    Apt { state: files.apt_state() }.confirm(transaction)
+}
+
 pub(super) fn install(files: &RunFiles, transaction: &Transaction) -> Result<()> {
     let approved = package_transitions(&transaction.changes);
     if approved.is_empty() {
         return Ok(());
     }
     let apt = Apt { state: files.apt_state() };
-    wait_for_dpkg()?;
-    apt.confirm(transaction)?;
     run_logged(&mut apt.install_command(&transaction.order))?;
     let astray = not_at(&approved, |transition| &transition.after)?;
     ensure!(

@@ -25,7 +25,6 @@ use super::{
 use crate::{
     Root,
     collect::{self, boot::GrubDirectory},
-    files::Files,
 };
 
 pub(super) const PANIC_SETTING: &str = "/proc/sys/kernel/panic";
@@ -59,10 +58,14 @@ fn custom_file() -> Result<(PathBuf, String)> {
     Ok((path, text))
 }
 
+fn with_pin(text: &str, pin: Option<&Pin>) -> String {
+    pin.map_or_else(|| grub::without_block(text), |pin| grub::with_block(text, pin))
+}
+
 /// Replaces our block in `custom.cfg`, and leaves the rest of that file as it is.
 fn write_pin(pin: Option<&Pin>) -> Result<()> {
     let (path, text) = custom_file()?;
-    match pin.map_or_else(|| grub::without_block(&text), |pin| grub::with_block(&text, pin)) {
+    match with_pin(&text, pin) {
         same if same == text => Ok(()),
         empty if empty.is_empty() => files::remove(&path),
         changed => {
@@ -215,7 +218,7 @@ fn unit_paths(name: &str) -> [PathBuf; 2] {
         .map(|directory| Path::new(directory).join(name))
 }
 
-pub(super) fn reboot_into_trial(transaction: &Transaction) -> Result<()> {
+pub(super) fn arm_trial(transaction: &Transaction) -> Result<()> {
     // The node's own menu: ours has a copy of the old kernel under the same name.
     let own_menu = menu_with(Some(&grub::without_block(&custom_file()?.1)))?;
     let entry = own_menu
@@ -226,24 +229,8 @@ pub(super) fn reboot_into_trial(transaction: &Transaction) -> Result<()> {
         pinned_entry(TRIAL_ID, "ofedup: try the new RDMA stack", entry, &marker, String::clone)?;
     write_pin(Some(&Pin::Rescue { rescue: rescue_entry(transaction)?, trial: Some(trial) }))?;
     expect_next(RESCUE_ID)?;
-    unmount_cluster_file_systems()?;
     set_variable("next_entry", Some(TRIAL_ID))?;
-    expect_next(TRIAL_ID)?;
-    reboot()
-}
-
-/// Mounted, these can hang a shutdown once the fabric has gone.
-pub(super) fn unmount_cluster_file_systems() -> Result<()> {
-    let mounts = tables::mounts(&Root::this_machine().text("/proc/mounts")?);
-    if mounts.iter().any(|mount| mount.kind == "gpfs") {
-        run_logged(command("timeout").args(["300", "/usr/lpp/mmfs/bin/mmumount", "all"]))
-            .context("cannot unmount GPFS")?;
-    }
-    for mount in mounts.iter().rev().filter(|mount| mount.kind == "lustre") {
-        run_logged(command("timeout").args(["300", "umount", &mount.target]))
-            .with_context(|| format!("cannot unmount {}", mount.target))?;
-    }
-    Ok(())
+    expect_next(TRIAL_ID)
 }
 
 pub(super) fn reboot() -> Result<()> {
@@ -272,9 +259,23 @@ pub(super) fn make_default(release: &str) -> Result<()> {
 }
 
 pub(super) fn restore_default(way_back: &WayBack) -> Result<()> {
-    set_variable("next_entry", None)?;
     set_variable("saved_entry", way_back.saved_entry.as_deref())?;
-    write_pin(way_back.pinned_default.clone().map(Pin::Default).as_ref())
+    unpin(way_back)
+}
+
+/// Gives up the rescue entry, provided that the default which then applies can boot.
+pub(super) fn unpin(way_back: &WayBack) -> Result<()> {
+    set_variable("next_entry", None)?;
+    let pin = way_back.pinned_default.clone().map(Pin::Default);
+    let menu = menu_with(Some(&with_pin(&custom_file()?.1, pin.as_ref())))?;
+    let entry = menu.next_entry().context("GRUB would have no entry to boot")?;
+    for image in entry.linux.iter().chain(&entry.initrds).map(|image| grub::path_in_boot(image)) {
+        ensure!(
+            Path::new(&image).exists(),
+            "GRUB's default would need {image}, which is missing; run update-grub"
+        );
+    }
+    write_pin(pin.as_ref())
 }
 
 /// Clears away what [`pin_rescue`] made, once the menu no longer names it.
@@ -288,6 +289,10 @@ pub(super) fn remove_rescue(transaction: &Transaction) -> Result<()> {
         std::fs::write(PANIC_SETTING, &save::of(transaction)?.panic_timeout)
             .at("write", Path::new(PANIC_SETTING))?;
     }
+    Ok(())
+}
+
+pub(super) fn release_held_modules() -> Result<()> {
     if Path::new(HOLD_FILE).exists() {
         files::remove(Path::new(HOLD_FILE))?;
         // udev has passed over the held modules, so it is shown the devices again.

@@ -3,6 +3,7 @@
 
 mod apt;
 mod boot;
+mod mounts;
 mod repack;
 mod restore;
 mod save;

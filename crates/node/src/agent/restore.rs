@@ -25,7 +25,7 @@ pub(super) fn restore(store: &Store, transaction: &Transaction) -> Result<()> {
     files::remove_tree(&run.repository())?;
     files::remove_tree(&run.apt_state())?;
     if transaction.decision != Decision::Undone {
-        if transaction.attempted(Step::Install) {
+        if transaction.has_changed_node() {
             save::verify(run, transaction)?;
             let undoing = decide(store, transaction)?;
             restore_packages(run, &undoing)?;
@@ -42,6 +42,19 @@ pub(super) fn restore(store: &Store, transaction: &Transaction) -> Result<()> {
     }
     files::remove_tree(&run.way_back())?;
     files::remove(&run.binary())
+}
+
+/// Lets go of the node as it stands, for an admin who has mended it by hand.
+pub(super) fn abandon(store: &Store, transaction: &Transaction) -> Result<()> {
+    if store.record()?.unfinished().is_none_or(|open| open.run != transaction.run) {
+        return Ok(());
+    }
+    if transaction.attempted(Step::Pin) {
+        boot::unpin(save::of(transaction)?)?;
+        boot::remove_rescue(transaction)?;
+    }
+    store.update(&transaction.run, |transaction| transaction.decision = Decision::Abandoned)?;
+    store.forget_all_but(&transaction.run)
 }
 
 /// Records the decision, with the files that others have changed, before dpkg touches any.

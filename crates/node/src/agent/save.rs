@@ -10,7 +10,7 @@ use ofedup_model::{
     transaction::{SavedFile, SavedPackage, Transaction, WayBack},
 };
 use ofedup_os::{
-    files::{self, AtPath},
+    files,
     process::{CommandExt, command},
 };
 
@@ -24,8 +24,8 @@ use crate::{Root, files::Files};
 pub(super) fn way_back(store: &Store, transaction: &Transaction) -> Result<()> {
     let run = &store.run(&transaction.run);
     files::make_directory(&run.way_back())?;
-    files::copy(Path::new("/proc/self/exe"), &run.binary(), 0o700, None)?;
-    apt::wait_for_dpkg()?;
+    keep_binary(run)?;
+    apt::confirm(run, transaction)?;
 
     let records = apt::status_records()?;
     let automatic = command("apt-mark").arg("showauto").run()?;
@@ -80,10 +80,30 @@ pub(super) fn way_back(store: &Store, transaction: &Transaction) -> Result<()> {
         saved_entry: boot::saved_entry()?,
         pinned_default: boot::pinned_default()?,
         panic_timeout: Root::this_machine().value(boot::PANIC_SETTING).unwrap_or_default(),
+        in_use: false,
         edited: None,
     };
     files::sync_file_system(&run.0)?;
     store.update(&transaction.run, |transaction| transaction.way_back = Some(way_back)).map(drop)
+}
+
+/// The rescue boot runs this copy, which must be able to read the record that we write.
+pub(super) fn keep_binary(run: &RunFiles) -> Result<()> {
+    files::copy(Path::new("/proc/self/exe"), &run.binary(), 0o700, None)
+}
+
+/// The last look before the first change: the saved files must still be what the node has.
+pub(super) fn start_using(store: &Store, transaction: &Transaction) -> Result<Transaction> {
+    let mut way_back = of(transaction)?.clone();
+    for file in &way_back.files {
+        ensure!(
+            files::optional_digest(Path::new(&file.path))? == file.before,
+            "{} has changed since it was saved",
+            file.path
+        );
+    }
+    way_back.in_use = true;
+    store.update(&transaction.run, |transaction| transaction.way_back = Some(way_back))
 }
 
 fn save_package(run: &RunFiles, record: &dpkg::Paragraph) -> Result<Digest> {
@@ -147,5 +167,5 @@ pub(super) fn verify(run: &RunFiles, transaction: &Transaction) -> Result<()> {
             run.saved(digest).display()
         );
     }
-    run.binary().metadata().at("read", &run.binary()).map(drop)
+    Ok(())
 }

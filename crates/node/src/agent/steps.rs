@@ -12,7 +12,7 @@ use ofedup_os::{
     process::{CommandExt, command},
 };
 
-use super::{apt, boot, restore, save, store::Store};
+use super::{apt, boot, mounts, restore, save, store::Store};
 use crate::{Root, collect::live::boot_id, files::Files};
 
 /// Starting a step that is running or has succeeded does nothing, so a request can be repeated.
@@ -53,8 +53,9 @@ pub(super) fn start(store: &Store, run: &RunId, expected_boot: &str, step: Step)
 
 fn check_order(transaction: &Transaction, step: Step, running_cmdline: &str) -> Result<()> {
     let prerequisite = match step {
-        Step::Undo => return Ok(()),
-        Step::Stage => None,
+        Step::Abandon => return Ok(()),
+        Step::Undo if transaction.decision != Decision::Abandoned => return Ok(()),
+        Step::Undo | Step::Stage => None,
         Step::Save => Some(Step::Stage),
         Step::Pin => Some(Step::Save),
         Step::Install => Some(Step::Pin),
@@ -90,17 +91,26 @@ pub fn work(run: &RunId) -> Result<()> {
         Step::Save => save::way_back(store, &transaction),
         Step::Pin => boot::pin_rescue(&files, &transaction),
         Step::Install => install(store, &transaction),
-        Step::Reboot => boot::reboot_into_trial(&transaction),
+        Step::Reboot => boot::arm_trial(&transaction)
+            .and_then(|()| mounts::unmount())
+            .and_then(|()| boot::reboot()),
         Step::Commit => store
             .update(run, |transaction| transaction.decision = Decision::Committed)
             .and_then(|committed| finish_commit(store, &committed)),
         Step::Undo => undo(store, &transaction),
+        Step::Abandon => restore::abandon(store, &transaction),
     };
     record_outcome(store, run, &result)
 }
 
 /// Runs early in a boot of the rescue entry, and needs nothing but the node's own disk.
 pub fn rescue(run: &RunId) -> Result<()> {
+    let restored = restore_at_boot(run);
+    // Even after a failure: the held modules may drive the node's only network.
+    restored.and(boot::release_held_modules())
+}
+
+fn restore_at_boot(run: &RunId) -> Result<()> {
     let store = &Store::of_this_machine();
     let _lock = store.lock()?.context("another step is running on this node")?;
     let transaction = store.transaction(run)?;
@@ -142,6 +152,8 @@ fn record_outcome(store: &Store, run: &RunId, result: &Result<()>) -> Result<()>
 }
 
 fn install(store: &Store, transaction: &Transaction) -> Result<()> {
+    apt::confirm(&store.run(&transaction.run), transaction)?;
+    let transaction = &save::start_using(store, transaction)?;
     let of_kind =
         |resource| transaction.changes.iter().filter(move |change| change.resource == resource);
     for change in of_kind(Resource::File) {
@@ -188,8 +200,7 @@ fn finish_commit(store: &Store, transaction: &Transaction) -> Result<()> {
 fn undo(store: &Store, transaction: &Transaction) -> Result<()> {
     let run = &transaction.run;
     let never_left = boot_id(&Root::this_machine()) == transaction.baseline.boot_id;
-    let untouched =
-        !transaction.attempted(Step::Install) || transaction.decision == Decision::Undone;
+    let untouched = !transaction.has_changed_node() || transaction.decision == Decision::Undone;
     if never_left
         || untouched
         || !transaction.reboots()
@@ -202,9 +213,11 @@ fn undo(store: &Store, transaction: &Transaction) -> Result<()> {
         bail!("the old kernel has been removed: {old_modules} is missing");
     }
     save::verify(&store.run(run), transaction)?;
-    boot::unmount_cluster_file_systems()?;
+    save::keep_binary(&store.run(run))?;
     let undoing = store.update(run, |transaction| transaction.decision = Decision::Undoing)?;
     boot::pin_rescue(&store.run(run), &undoing)?;
+    // A mount that no longer answers may be the very reason for this rollback.
+    mounts::force_unmount();
     boot::reboot()
 }
 

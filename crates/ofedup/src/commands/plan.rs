@@ -57,8 +57,8 @@ fn as_json(survey: &Survey) -> Value {
     let plan = survey.planned.as_ref().map(|planned| planned.plan.clone()).unwrap_or_default();
     let mut object = json!({
         "name": survey.node,
-        "stack": release.stack,
-        "lock_id": release.lock_id,
+        "target_stack": release.stack,
+        "target_lock_id": release.lock_id,
         "canary": survey.planned.as_ref().is_ok_and(|planned| planned.is_canary),
         "changed": survey.changes_node(),
         "reboot_required": needs_reboot(&plan.changes),

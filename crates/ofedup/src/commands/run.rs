@@ -5,9 +5,9 @@ use std::{io::IsTerminal, num::NonZeroUsize, sync::LazyLock, time::Instant};
 use anyhow::Result;
 use ofedup_build::Project;
 use ofedup_formats::text::count;
-use ofedup_model::{BadInput, Finding};
+use ofedup_model::{BadInput, Change, Finding};
 use ofedup_plan::phase::Phase;
-use ofedup_rollout::{Controller, NodeReport, Survey, Undoable, journal::Entry};
+use ofedup_rollout::{Controller, NodeReport, UndoChoice, Undoable, journal::Entry};
 use serde_json::{Value, json};
 
 use super::plan;
@@ -60,7 +60,7 @@ pub fn rollout(arguments: &Rollout, global: &Global, output: Output) -> Result<S
     let planned = plan::status(&surveys);
     let reports = if planned == Status::Fault {
         progress("\nThe plan has errors, so no node was touched.");
-        surveys.iter().map(Survey::report).collect()
+        surveys.iter().map(|survey| controller.report_survey(survey)).collect()
     } else {
         confirm(
             &arguments.run,
@@ -84,43 +84,45 @@ pub fn rollback(arguments: &Rollback, global: &Global, output: Output) -> Result
     let project = Project::open(&global.file)?;
     let controller = controller(&project, global, arguments.run.max_out)?;
     let _claim = controller.claim_project()?;
-    let undoables = controller.survey_rollback(
-        &targets::in_cluster(&arguments.nodes, &project.cluster)?,
-        &arguments.allow,
-    );
-    progress(&rollback_text(&undoables));
-    let is_due = |undoable: &Undoable| matches!(undoable.transaction, Ok(Some(_)));
+    let choice = match &arguments.lock {
+        Some(id) => UndoChoice::Lock(id.clone()),
+        None if arguments.abandon => UndoChoice::Abandon,
+        None => UndoChoice::Latest,
+    };
+    let nodes = targets::in_cluster(&arguments.nodes, &project.cluster)?;
+    let undoables = controller.survey_rollback(&nodes, &choice, &arguments.allow);
+    progress(&rollback_text(&undoables, arguments.abandon));
+    let is_due = |undoable: &Undoable| undoable.due.is_some();
     let reports = if undoables.iter().flat_map(|undoable| &undoable.findings).any(Finding::is_error)
     {
         progress("\nThe plan has errors, so no node was touched.");
-        undoables.iter().map(Undoable::report).collect()
+        undoables.iter().map(|undoable| controller.report_undoable(undoable)).collect()
     } else {
         confirm(
             &arguments.run,
-            "Roll back",
+            if arguments.abandon { "Release" } else { "Roll back" },
             undoables.iter().filter(|undoable| is_due(undoable)).count(),
         )?;
-        controller.roll_back(&undoables)?
+        controller.roll_back(&undoables, &choice)?
     };
     print_reports(&reports, undoables.iter().map(|undoable| undoable.findings.as_slice()), output);
     let status_of = |(undoable, report): (&Undoable, &NodeReport)| match report.phase {
-        Phase::RolledBack | Phase::Unchanged => Status::Fine,
+        Phase::RolledBack | Phase::Abandoned | Phase::Unchanged => Status::Fine,
         _ if is_due(undoable) => Status::Fault,
         _ => Status::Unsure,
     };
     Ok(undoables.iter().zip(&reports).map(status_of).collect())
 }
 
-fn rollback_text(undoables: &[Undoable]) -> String {
-    let summary = |undoable: &Undoable| match &undoable.transaction {
-        Err(error) => format!("unreachable: {}\n", indented(&error.to_string(), 4)),
-        Ok(None) => "nothing to undo\n".to_owned(),
-        Ok(Some(done)) => format!(
-            "to undo run {} by {}{}",
-            done.run,
-            done.operator,
-            plan::changes(&done.changes.iter().map(|change| change.reversed()).collect::<Vec<_>>())
-        ),
+fn rollback_text(undoables: &[Undoable], abandon: bool) -> String {
+    let summary = |undoable: &Undoable| match (&undoable.found, &undoable.due) {
+        (Err(error), _) => format!("unreachable: {}\n", indented(&error.to_string(), 4)),
+        (_, None) => "nothing to undo\n".to_owned(),
+        (_, Some(due)) if abandon => format!("to be released from run {}, as it stands\n", due.run),
+        (_, Some(due)) => {
+            let reversed: Vec<_> = due.changes.iter().map(Change::reversed).collect();
+            format!("to undo run {} by {}{}", due.run, due.operator, plan::changes(&reversed))
+        }
     };
     let groups =
         folded(undoables.iter().map(|undoable| (undoable.node.as_str(), summary(undoable))));
@@ -172,7 +174,16 @@ fn print_reports<'a>(
     output: Output,
 ) {
     let as_json = |(report, findings): (&NodeReport, &[Finding])| {
-        let mut object = json!({ "name": report.name, "stack": report.stack, "lock_id": report.lock_id, "phase": report.phase, "reason": report.reason });
+        let (installed, target) = (report.installed.as_ref(), report.target.as_ref());
+        let mut object = json!({
+            "name": report.name,
+            "stack": installed.map(|stack| &stack.name),
+            "lock_id": installed.map(|stack| &stack.lock_id),
+            "target_stack": target.map(|stack| &stack.name),
+            "target_lock_id": target.map(|stack| &stack.lock_id),
+            "phase": report.phase,
+            "reason": report.reason,
+        });
         if let Some(error) = &report.error {
             object["error"] = json!(error);
         }
@@ -185,24 +196,19 @@ fn print_reports<'a>(
         json!({ "nodes": reports.iter().zip(findings).map(as_json).collect::<Vec<Value>>() }),
         || {
             let standings = reports.iter().map(|report| {
-                (
-                    report.name.as_str(),
-                    (report.phase, &report.stack, &report.lock_id, &report.reason),
-                )
+                (report.name.as_str(), (report.phase, &report.installed, &report.reason))
             });
-            let lines =
-                folded(standings).into_iter().map(|(nodes, (phase, stack, lock_id, reason))| {
-                    let stack = stack
-                        .as_ref()
-                        .zip(lock_id.as_ref())
-                        .map(|(stack, id)| format!(" ({stack} {id})"))
-                        .unwrap_or_default();
-                    let reason = reason
-                        .as_ref()
-                        .map(|reason| format!("  {}\n", indented(reason, 4)))
-                        .unwrap_or_default();
-                    format!("{nodes}: {phase}{stack}\n{reason}")
-                });
+            let lines = folded(standings).into_iter().map(|(nodes, (phase, stack, reason))| {
+                let stack = stack
+                    .as_ref()
+                    .map(|stack| format!(", with {} {}", stack.name, stack.lock_id))
+                    .unwrap_or_default();
+                let reason = reason
+                    .as_ref()
+                    .map(|reason| format!("  {}\n", indented(reason, 4)))
+                    .unwrap_or_default();
+                format!("{nodes}: {phase}{stack}\n{reason}")
+            });
             lines.collect::<Vec<_>>().concat()
         },
     );

@@ -4,7 +4,6 @@ use std::{
     io::{BufRead, BufReader},
     ops::Deref,
     process::Stdio,
-    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use ofedup_os::process::CommandExt;
@@ -14,13 +13,9 @@ use crate::site::{SHARED, Site, items, text};
 
 pub const SSH: &str = "--ssh-config .ofedup/lab/ssh_config";
 
-/// Emulated machines are slow enough with the processors to themselves.
-static ONE_LAB: Mutex<()> = Mutex::new(());
-
 pub struct LabSite {
     site: Site,
     rest_of_file: String,
-    _turn: MutexGuard<'static, ()>,
 }
 
 pub enum Disk {
@@ -39,11 +34,7 @@ impl LabSite {
             "[group.all]\nnodes = \"{nodes}\"\nstack = \"next\"\n[lab]\nkernel = \"{}\"\nspare_kernels = [{spare}]\n",
             SHARED.old_kernel
         );
-        let lab = Self {
-            site: Site::new(""),
-            rest_of_file,
-            _turn: ONE_LAB.lock().unwrap_or_else(PoisonError::into_inner),
-        };
+        let lab = Self { site: Site::new(""), rest_of_file };
         lab.rebuild(stack);
         lab.site.expect(0, "lab up");
         lab

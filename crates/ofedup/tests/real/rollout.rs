@@ -178,7 +178,7 @@ fn rollback_undoes_a_finished_rollout_but_not_a_later_edit() {
 }
 
 #[test]
-#[ignore = "four installs under emulation"]
+#[ignore = "three installs under emulation"]
 fn a_fault_before_the_reboot_is_undone_without_one() {
     let lab = LabSite::up("node1", Disk::BothKernels, &vendor_stack(&["rpcrdma"]));
     let (before, boot) = (lab.fingerprint("node1"), lab.boot_id("node1"));
@@ -217,6 +217,15 @@ fn a_fault_before_the_reboot_is_undone_without_one() {
     assert_eq!(phases(&lab.nodes(0, "rollback --yes")), ["rolled-back"]);
     assert_same_lines(&lab.fingerprint("node1"), &before);
     assert_eq!(lab.boot_id("node1"), boot);
+
+    // Once more, but the admin mends the node by hand: here, by undoing nothing.
+    let mut rollout = lab.command(&format!("rollout --yes {SSH}")).start().unwrap();
+    lab.on("node1", "timeout 600 sh -c 'until [ -e /boot/grub/custom.cfg ]; do sleep 0.2; done'");
+    rollout.kill().unwrap();
+    rollout.wait().unwrap();
+    assert_eq!(phases(&lab.nodes(0, "rollback --abandon -w node1 --yes")), ["abandoned"]);
+    assert_eq!(lab.on("node1", "find /boot /etc/systemd -name '*ofedup*' -o -name custom.cfg"), "");
+    assert_eq!(rules(0), [""; 0]);
 }
 
 #[test]

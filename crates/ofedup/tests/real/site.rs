@@ -52,7 +52,6 @@ pub struct Site(tempfile::TempDir);
 pub struct Ran {
     pub code: i32,
     pub json: Value,
-    pub stderr: String,
 }
 
 impl Site {
@@ -110,7 +109,7 @@ impl Site {
         eprintln!("$ ofedup {arguments}\n{}", finished.stderr);
         let json: Value = serde_json::from_str(&finished.stdout).unwrap();
         assert_eq!(json["schema"], 1);
-        Ran { code: finished.status.code().unwrap(), json, stderr: finished.stderr }
+        Ran { code: finished.status.code().unwrap(), json }
     }
 
     #[track_caller]

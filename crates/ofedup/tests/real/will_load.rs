@@ -156,20 +156,10 @@ fn a_blacklist_does_not_stop_loading_by_name() {
 fn aliases_built_ins_commands_damage_and_the_command_line() {
     let script = r"conf 'alias fabric ib_ipoib\noptions fabric recv_queue_size=08\ninstall mlxfw /bin/false\ninstall ib_umad /bin/false
 options mlx4_core num_vfs=1,2,3,4\noptions rpcrdma unknown=1\r\noptions nvme_rdma register_always=Y\r\noptions dummy numdummies=1\r'
-        echo 'module_blacklist=tun loop.max_loop=many' >etc/kernel/cmdline; index
+        echo 'module_blacklist=tun nbd.nbds_max=many' >etc/kernel/cmdline; index
         cd lib/modules/$K/kernel; rm drivers/net/veth.ko; head -c 5000 fs/fuse/fuse.ko >cut; mv cut fs/fuse/fuse.ko";
-    let loading = ["rdma-link-rxe", "unix", "ib_ipoib", "rpcrdma", "nvme-rdma"];
-    let failing = [
-        "fabric",
-        "ib_umad",
-        "mlx5_ib",
-        "mlx4_core",
-        "dummy",
-        "tun",
-        "loop",
-        "veth",
-        "cuse",
-        "absent",
-    ];
+    let loading = ["rdma-link-rxe", "unix", "ib_ipoib", "rpcrdma", "nvme-rdma", "dummy"];
+    let failing =
+        ["fabric", "ib_umad", "mlx5_ib", "mlx4_core", "tun", "nbd", "veth", "cuse", "absent"];
     check(script, &[&loading[..], &failing[..]].concat(), &failing);
 }

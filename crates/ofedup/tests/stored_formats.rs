@@ -1,0 +1,77 @@
+//! What a release stored opens whole in every later one. Add samples to `frozen`; never edit one.
+
+use ofedup_model::{
+    lock::Lock,
+    release::{KernelFacts, Release},
+    transaction::NodeRecord,
+};
+use ofedup_rollout::journal;
+use ofedup_spec::{Cluster, Document, Recipe};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+fn document(text: &str) -> Document {
+    Document::new("sample", text.into()).unwrap()
+}
+
+/// Later releases may add fields, but lose none.
+fn assert_holds(read: &Value, stored: &Value, place: &str) {
+    match stored {
+        Value::Object(fields) => fields
+            .iter()
+            .for_each(|(key, field)| assert_holds(&read[key], field, &format!("{place}.{key}"))),
+        Value::Array(items) if !items.is_empty() => items
+            .iter()
+            .enumerate()
+            .for_each(|(index, item)| assert_holds(&read[index], item, place)),
+        _ => assert_eq!(read, stored, "at {place}"),
+    }
+}
+
+fn assert_opens_whole<T: Serialize + DeserializeOwned>(sample: &str) {
+    let mut stored: Value = serde_json::from_str(sample).unwrap();
+    assert_holds(&json!(serde_json::from_str::<T>(sample).unwrap()), &stored, "");
+    stored["schema"] = json!(99);
+    assert!(serde_json::from_value::<T>(stored).err().unwrap().to_string().contains("schema 99"));
+}
+
+#[test]
+fn releases_node_records_and_labs() {
+    assert_opens_whole::<Release>(include_str!("frozen/release-1.json"));
+    assert_opens_whole::<KernelFacts>(include_str!("frozen/kernel-facts-1.json"));
+    assert_opens_whole::<NodeRecord>(include_str!("frozen/record-1.json"));
+    assert_opens_whole::<ofedup_lab::Description>(include_str!("frozen/lab-1.json"));
+}
+
+#[test]
+fn a_lock_is_still_current_for_its_cluster_file() {
+    let stored = document(include_str!("frozen/lock-1.toml"));
+    let lock: Lock = stored.parse().unwrap();
+    assert_holds(&json!(lock), &stored.parse().unwrap(), "");
+    let cluster = Cluster::parse(document(include_str!("frozen/cluster-1.toml"))).unwrap();
+    assert_eq!(cluster.stacks["next"].definition(), lock.stacks["next"].definition);
+}
+
+#[test]
+fn recipes() {
+    let recipe = Recipe::parse(&document(include_str!("frozen/recipe-1.toml"))).unwrap();
+    assert_eq!((recipe.tools.len(), recipe.headers.len(), recipe.by_role), (2, 1, true));
+}
+
+#[test]
+fn a_journal_opens_whole_or_cut_off_anywhere_after_its_header() {
+    let text = include_str!("frozen/journal-1.jsonl");
+    let (header, entries) = journal::parse(text).unwrap();
+    let read = [json!(header)].into_iter().chain(entries.iter().map(|entry| json!(entry)));
+    assert_holds(
+        &read.collect(),
+        &text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect(),
+        "",
+    );
+    for end in text.find('\n').unwrap() + 1..text.len() {
+        assert_eq!(
+            journal::parse(&text[..end]).unwrap().1,
+            entries[..text[..end].matches('\n').count() - 1]
+        );
+    }
+}
