@@ -51,6 +51,9 @@ pub fn build(
     progress: Progress<'_>,
 ) -> Result<Vec<BuiltStack>> {
     let lock = project.read_lock()?;
+    if options.locked && !project.lock_path().exists() {
+        return Err(BadInput(format!("--locked needs {}", project.lock_path().display())).into());
+    }
     let pinned = |stack: &Stack| lock.stacks.get(&stack.name).filter(|_| !options.update);
     // Every stack's inputs are found before the first one is built.
     let inputs = stacks
@@ -279,5 +282,13 @@ fn lock_id(stack: &Stack, kernel: &LockedKernel, stages: &[LockedStage]) -> Stri
     let stages: BTreeMap<&String, Digest> =
         stages.iter().map(|stage| (&stage.name, crate::stage::content_digest(stage))).collect();
     let distro = stack.distro.get_ref().name;
-    cache::key(serde_json::json!({ "stack": stack.name, "distro": distro, "arch": stack.arch, "role": stack.role, "kernel": kernel, "stages": stages })).short()
+    cache::key(serde_json::json!({
+        "stack": stack.name,
+        "distro": distro,
+        "arch": stack.arch,
+        "role": stack.role,
+        "kernel": kernel,
+        "stages": stages,
+    }))
+    .short()
 }

@@ -216,7 +216,8 @@ impl Package<'_> {
             .map(|package| format!("{} (= {})", package.name, package.version))
             .collect();
         let fields = format!(
-            "Architecture: {}\nMaintainer: ofedup <root@localhost>\nInstalled-Size: {}\nDepends: {}\n{}Section: kernel\nPriority: optional\nDescription: {}\n",
+            "Architecture: {}\nMaintainer: ofedup <root@localhost>\nInstalled-Size: {}\nDepends: \
+             {}\n{}Section: kernel\nPriority: optional\nDescription: {}\n",
             debian_arch(self.arch),
             data.len().div_ceil(1024),
             depends.join(", "),

@@ -147,7 +147,8 @@ pub(crate) fn publish(
     };
     let manifest = serde_json::to_vec(&release)?;
     let summary = format!(
-        "Origin: ofedup\nLabel: ofedup\nDate: {}\nArchitectures: {} all\nSHA256:\n {} {} {INDEX_FILE}\n {} {} {MANIFEST_FILE}\n",
+        "Origin: ofedup\nLabel: ofedup\nDate: {}\nArchitectures: {} all\nSHA256:\n {} {} \
+         {INDEX_FILE}\n {} {} {MANIFEST_FILE}\n",
         jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&Timestamp::now())?,
         debian_arch(&stack.arch),
         release.index,

@@ -15,7 +15,8 @@ pub(crate) struct Sandbox(Command);
 impl Sandbox {
     pub fn new(kernel_tree: &Path) -> Result<Self> {
         let mut sandbox = Self(command("bwrap"));
-        let isolation = "--unshare-all --unshare-user --uid 1000 --gid 1000 --cap-drop ALL --die-with-parent --new-session --hostname ofedup --clearenv";
+        let isolation = "--unshare-all --unshare-user --uid 1000 --gid 1000 --cap-drop ALL \
+            --die-with-parent --new-session --hostname ofedup --clearenv";
         sandbox
             .0
             .args(isolation.split(' '))

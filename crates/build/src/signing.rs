@@ -36,7 +36,8 @@ fn public_keys(repository: &Path) -> Result<Vec<PathBuf>> {
 pub(crate) fn check_not_lost(project: &Project) -> Result<()> {
     if !secret_path(project).exists() && !public_keys(&project.repository)?.is_empty() {
         bail!(
-            "the repository is signed, but its key {} is missing; restore it, or build with --new-key to add another",
+            "the repository is signed, but its key {} is missing; restore it, or build with \
+             --new-key to add another",
             secret_path(project).display()
         );
     }

@@ -145,7 +145,7 @@ impl Job<'_> {
             )?;
         }
         run(
-            "it does not compile",
+            "the recipe failed",
             &|sandbox| self.furnish(sandbox, &output),
             &self.inputs.recipe.script,
             &self.locked.configure,
@@ -155,7 +155,10 @@ impl Job<'_> {
         let mut met: StackModules =
             self.earlier.iter().flat_map(|(_, entry)| entry.manifest.modules.clone()).collect();
         met.extend(modules.clone());
-        verify::modules(&in_box.clone().with_stack(&met), &modules)?;
+        verify::modules(&in_box.clone().with_stack(&met), &modules).map_err(|fault| {
+            let hint = "check that the recipe builds against OFED_TREE and EXTRA_SYMBOLS";
+            anyhow!("{fault}\n{hint}; the log is {}", log_path.display())
+        })?;
         let packages = package::for_stage(self, &draft, module_files)?;
         files::remove_tree(&output)?;
         remove_objects(&tree)?;

@@ -34,18 +34,53 @@ pub fn judge_next_boot(
     }
     let judge = |(module, uses): (String, Vec<Use>)| {
         let answer = next_boot.will_load(&module);
-        let refusal = answer.refusal.as_ref()?;
+        let refusal = answer.refusal.clone()?;
         let today = present_boot.as_ref().map(|boot| boot.will_load(&module));
-        let severity = if expectation.expendable.contains(&module) {
+        // A setting that asks for a module fails at boot, whether or not anyone needs it.
+        let is_spared = expectation.expendable.contains(&module) && asking_setting(&uses).is_none();
+        let severity = if is_spared {
             Severity::Note
         } else {
-            severity(now, &next_boot, &module, &uses, refusal, today.as_ref())?
+            severity(now, &next_boot, &module, &uses, &refusal, today.as_ref())?
         };
-        Some(finding(&module, &uses, &answer, refusal, release, severity))
+        let mut finding = finding(&module, &uses, &answer, &refusal, release, severity);
+        if is_spared {
+            finding.remedy = "none is needed: the stack lists it as expendable".to_owned();
+        }
+        Some((module, refusal, finding))
     };
-    let mut findings: Vec<_> = uses.into_iter().filter_map(judge).collect();
+    by_root_cause(uses.into_iter().filter_map(judge).collect())
+}
+
+/// A module that fails only because another does becomes a line in that one's finding.
+fn by_root_cause(faults: Vec<(String, Refusal, Finding)>) -> Vec<Finding> {
+    let (roots, others): (Vec<_>, Vec<_>) =
+        faults.into_iter().partition(|(module, refusal, _)| *module == refusal.module);
+    let mut roots: Vec<_> =
+        roots.into_iter().map(|(_, refusal, finding)| (refusal, finding, Vec::new())).collect();
+    let mut findings = Vec::new();
+    for (module, refusal, finding) in others {
+        match roots
+            .iter_mut()
+            .find(|(cause, root, _)| *cause == refusal && root.severity <= finding.severity)
+        {
+            Some((.., dependents)) => dependents.push(module),
+            None => findings.push(finding),
+        }
+    }
+    findings.extend(roots.into_iter().map(|(_, finding, dependents)| {
+        let line = (!dependents.is_empty()).then(|| format!("needed by {}", dependents.join(", ")));
+        finding.with_evidence(line)
+    }));
     findings.sort();
     findings
+}
+
+fn asking_setting(uses: &[Use]) -> Option<&str> {
+    uses.iter().find_map(|why| match why {
+        Use::Configured(origin) => Some(origin.as_str()),
+        _ => None,
+    })
 }
 
 fn boot<'a>(snapshot: &'a Snapshot, release: &str) -> Option<Boot<'a>> {
@@ -69,9 +104,12 @@ fn severity(
     let loaded = now.live.as_ref().and_then(|live| live.modules.get(module));
     let fails_today =
         loaded.is_none() && today.is_some_and(|today| today.verdict() == Verdict::Fails);
-    let configured = uses.iter().any(|why| matches!(why, Use::Configured(_)));
+    let configured = asking_setting(uses).is_some();
     let absent = refusal.module == module && matches!(refusal.cause, Cause::NotFound { .. });
-    let orphans_device = uses.iter().any(|why| matches!(why, Use::Hardware(modalias) if next_boot.will_load(modalias).verdict() == Verdict::Fails));
+    let orphans_device = uses.iter().any(|why| match why {
+        Use::Hardware(modalias) => next_boot.will_load(modalias).verdict() == Verdict::Fails,
+        _ => false,
+    });
     let switched_off =
         matches!(refusal.cause, Cause::Disabled { .. } | Cause::ForbiddenByCmdline(_));
     let from_retiring_stack = today
@@ -110,9 +148,11 @@ fn finding(
     severity: Severity,
 ) -> Finding {
     let culprit = &refusal.module;
-    let rebuild = format!(
-        "add {culprit} to the stack's modules, so that it is built with the stack, or list {module} under `expendable`"
-    );
+    let do_without = match asking_setting(uses) {
+        Some(origin) => format!("remove {origin} and list {module} under `expendable`"),
+        None => format!("list {module} under `expendable`"),
+    };
+    let rebuild = format!("add {culprit} to the stack's modules; or {do_without}");
     // An install command may do anything, but it cannot mend what is wrong with the file.
     let cause = match &refusal.cause {
         Cause::Opaque { beneath: Some(beneath), .. } => beneath,
@@ -129,7 +169,7 @@ fn finding(
             "stop enforcing signatures on this node; ofedup does not sign modules".to_owned(),
         ),
         Cause::Disabled { origin, .. } | Cause::Blacklisted { origin } => {
-            ("module-refused", format!("remove {origin}, or list {module} under `expendable`"))
+            ("module-refused", format!("remove {origin}; or {do_without}"))
         }
         Cause::Opaque { .. } | Cause::Doubt(_) => (
             "will-load-unknown",

@@ -32,10 +32,13 @@ pub fn will_load(snapshot: &Snapshot, choice: &KernelChoice, names: &[String]) -
     let answer = |name: &String| match &boot {
         Some(boot) => {
             let answer = boot.will_load(name);
+            let reason = release
+                .and_then(|release| not_installed(snapshot, release))
+                .unwrap_or_else(|| answer.reason());
             ModuleAnswer {
                 name: name.clone(),
                 verdict: answer.verdict(),
-                reason: answer.reason(),
+                reason,
                 from_initramfs: answer.from_initramfs,
                 path: answer.path,
             }
@@ -52,6 +55,15 @@ pub fn will_load(snapshot: &Snapshot, choice: &KernelChoice, names: &[String]) -
         kernel: release.map(str::to_owned),
         modules: names.iter().map(answer).collect(),
     }
+}
+
+fn not_installed(snapshot: &Snapshot, release: &str) -> Option<String> {
+    let installed = &snapshot.installed_kernels;
+    let has_index =
+        snapshot.kernels.get(release).is_some_and(|kernel| kernel.tree.index_error.is_none());
+    (!has_index && !installed.iter().any(|kernel| kernel == release)).then(|| {
+        format!("the kernel {release} is not installed; these are: {}", installed.join(", "))
+    })
 }
 
 fn why_no_kernel(snapshot: &Snapshot) -> String {

@@ -47,7 +47,10 @@ pub(crate) fn read(elf: &Elf<'_>) -> BTreeMap<String, Parameter> {
     // `struct kernel_param` is name, module (from Linux 4.2), operations, flags, argument.
     let this_module =
         elf.file.section_by_name(".gnu.linkonce.this_module").map(|section| section.index());
-    let has_module = matches!(pointers.get(&word), Some(Pointer::Local(place)) if Some(place.section) == this_module);
+    let has_module = match pointers.get(&word) {
+        Some(Pointer::Local(place)) => Some(place.section) == this_module,
+        _ => false,
+    };
     let size = if has_module { 5 * word } else { 4 * word };
     let mut data_pointers = BTreeMap::new();
     let mut parameter = |start: u64| {

@@ -88,7 +88,8 @@ impl Refusal {
 
 impl Cause {
     fn is_only_opaque(&self) -> bool {
-        matches!(self, Self::Opaque { beneath, .. } if beneath.as_deref().is_none_or(Self::is_only_opaque))
+        let Self::Opaque { beneath, .. } = self else { return false };
+        beneath.as_deref().is_none_or(Self::is_only_opaque)
     }
 }
 

@@ -28,6 +28,7 @@ pub use supervisor::supervise;
 
 pub const MAX_MACHINES: usize = 32;
 const BOOT_TIMEOUT: Duration = Duration::from_mins(10);
+const SSH_FAILED: i32 = 255;
 const DESCRIPTION_FILE: &str = "lab.json";
 /// The supervisor holds this for as long as it lives.
 const LOCK_FILE: &str = "lock";
@@ -149,8 +150,15 @@ impl Lab {
 
     fn wait_for(&self, machine: &Machine) -> Result<()> {
         let deadline = Instant::now() + BOOT_TIMEOUT;
-        let probe = "systemctl is-active --quiet soft-roce.service && systemctl is-active --quiet multi-user.target";
-        while !self.ssh(&machine.name).arg(probe).stdin(Stdio::null()).finish()?.status.success() {
+        let probe = "sudo systemctl is-system-running --wait; sudo systemctl status soft-roce";
+        loop {
+            let answer = self.ssh(&machine.name).arg(probe).stdin(Stdio::null()).finish()?;
+            match answer.status.code() {
+                Some(0) => return Ok(()),
+                Some(SSH_FAILED) | None => {}
+                Some(_) if answer.stdout.is_empty() => {}
+                Some(_) => bail!("{} has no soft-RoCE device:\n{}", machine.name, answer.stdout),
+            }
             if !self.is_running() {
                 bail!(
                     "the lab has stopped:\n{}",
@@ -168,7 +176,6 @@ impl Lab {
             );
             std::thread::sleep(Duration::from_secs(2));
         }
-        Ok(())
     }
 
     /// Add the remote command, or nothing for a shell.

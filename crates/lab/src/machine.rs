@@ -106,7 +106,8 @@ impl Machine {
             (
                 "-netdev",
                 format!(
-                    "dgram,id=fabric,local.type=unix,local.path={socket},remote.type=unix,remote.path={HUB_SOCKET}"
+                    "\
+                     dgram,id=fabric,local.type=unix,local.path={socket},remote.type=unix,remote.path={HUB_SOCKET}"
                 ),
             ),
             (

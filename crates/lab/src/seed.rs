@@ -25,7 +25,8 @@ pub(crate) fn write_all(directory: &Path, machines: &[Machine]) -> Result<()> {
         write!(known_hosts, "{name} {public_host_key}")?;
         writeln!(
             config,
-            "Host {name}\n  HostName 127.0.0.1\n  Port {}\n  HostKeyAlias {name}\n  ProxyCommand none",
+            "Host {name}\n  HostName 127.0.0.1\n  Port {}\n  HostKeyAlias {name}\n  ProxyCommand \
+             none",
             machine.ssh_port
         )?;
         let network = |interface: &str, address: &str| {

@@ -22,7 +22,8 @@ pub struct NodeSet(Vec<NodeName>);
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadNodeSet {
     #[error(
-        "{0:?} is not a node name: use letters, digits, `.`, `_` and `-`, and start with a letter or digit"
+        "{0:?} is not a node name: use letters, digits, `.`, `_` and `-`, and start with a \
+         letter or digit"
     )]
     Name(String),
     #[error("{0:?} is not a range such as 7, 1-16, 01-16 or 1-15/2")]

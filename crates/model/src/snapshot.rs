@@ -97,7 +97,8 @@ pub struct System {
     pub disks: BTreeMap<String, Disk>,
     /// Whether systemd has not finished starting.
     pub starting: bool,
-    pub active_services: BTreeSet<String>,
+    /// The names of running processes.
+    pub programs: BTreeSet<String>,
     pub failed_units: BTreeSet<String>,
     /// Those of IPoIB and RoCE interfaces.
     pub rdma_addresses: BTreeSet<String>,

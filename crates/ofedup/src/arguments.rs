@@ -1,7 +1,8 @@
 use std::{num::NonZeroUsize, path::PathBuf};
 
-use clap::{Args, Parser, Subcommand, builder::PossibleValuesParser};
+use clap::{Args, Parser, Subcommand};
 use ofedup_model::{NodeSet, names};
+use ofedup_plan::CONSENTS;
 
 #[derive(Parser)]
 #[command(version, about, max_term_width = 80)]
@@ -39,9 +40,8 @@ pub struct Global {
 #[derive(Subcommand)]
 pub enum Command {
     /// Say whether modprobe would succeed after a fresh boot, and if not, why
-    #[command(
-        after_help = "Examples:\n  ofedup will-load ib_core rpcrdma\n  ofedup will-load -w 'node[1-16]' --kernel 6.1.0-50-amd64 ko2iblnd"
-    )]
+    #[command(after_help = "Examples:\n  ofedup will-load ib_core rpcrdma\n  ofedup will-load -w \
+                      'node[1-16]' --kernel 6.1.0-50-amd64 ko2iblnd")]
     WillLoad(WillLoad),
     /// Show kernels, the boot default, the installed stack and RDMA ports
     Inspect(Look),
@@ -51,7 +51,8 @@ pub enum Command {
     Plan(Plan),
     /// Install the built stacks: a canary first, with a reboot and a gate for each node
     #[command(
-        after_help = "Examples:\n  ofedup rollout\n  ofedup rollout -g compute --canary node7 --max-out 4 --yes"
+        after_help = "Examples:\n  ofedup rollout\n  ofedup rollout -g compute --canary node7 \
+                      --max-out 4 --yes"
     )]
     Rollout(Rollout),
     /// Undo the latest rollout, finished or not, from what each node has kept
@@ -126,7 +127,7 @@ pub struct Build {
 #[derive(Args)]
 pub struct Plan {
     /// Go ahead despite this rule; may be repeated
-    #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = PossibleValuesParser::new(ofedup_plan::CONSENTS))]
+    #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = CONSENTS)]
     pub allow: Vec<String>,
     /// The node to go first, for each stack [default: the first with an active port]
     #[arg(long, value_name = "NODESET")]
@@ -162,7 +163,7 @@ pub struct Rollback {
     #[arg(long, requires = "nodes", conflicts_with_all = ["lock", "group", "all"])]
     pub abandon: bool,
     /// Go ahead despite this rule; may be repeated
-    #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = PossibleValuesParser::new(ofedup_plan::CONSENTS))]
+    #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = CONSENTS)]
     pub allow: Vec<String>,
     #[command(flatten)]
     pub run: Run,
@@ -175,7 +176,8 @@ pub enum Lab {
     /// Start a virtual machine for each node, and write an ssh configuration for them
     Up {
         /// Use KVM where it works, insist on it, or emulate
-        #[arg(long, default_value = "auto", env = "OFEDUP_LAB_ACCEL", value_parser = ["auto", "kvm", "tcg"])]
+        #[arg(long, default_value = "auto", env = "OFEDUP_LAB_ACCEL")]
+        #[arg(value_parser = ["auto", "kvm", "tcg"])]
         accel: String,
         #[command(flatten)]
         nodes: Nodes,

@@ -123,7 +123,7 @@ fn will_load_says_when_it_cannot_tell_or_modprobe_has_no_index() {
         (3, "a", "unknown", "give --kernel with one of 1, 2"),
         (1, "--kernel 1 a", "fails", "run depmod"),
         (1, "--kernel 2 a", "fails", "not an index"),
-        (1, "--kernel 3 a", "fails", "does not exist"),
+        (1, "--kernel 3 a", "fails", "is not installed; these are: 1, 2"),
     ] {
         let module = &directory.json(code, &format!("will-load --root root {arguments}"))["nodes"]
             [0]["modules"][0];
@@ -185,8 +185,20 @@ fn the_ports_of_sample_adapters() {
         directory.shell(&format!("tar -xzf '{}/{name}.tar.gz'", samples.display()));
         directory.json(0, "inspect --root .")["nodes"][0]["devices"].take()
     };
-    let port = json!({ "number": 1, "state": "active", "link_layer": "infiniband", "rate_gbps": 56.0, "lid": 932 });
-    let device = json!({ "name": "mlx4_0", "guid": "0002:c903:00f9:bfa0", "firmware": "2.11.500", "board_id": "DEL0A30000019", "ports": [port] });
+    let port = json!({
+        "number": 1,
+        "state": "active",
+        "link_layer": "infiniband",
+        "rate_gbps": 56.0,
+        "lid": 932,
+    });
+    let device = json!({
+        "name": "mlx4_0",
+        "guid": "0002:c903:00f9:bfa0",
+        "firmware": "2.11.500",
+        "board_id": "DEL0A30000019",
+        "ports": [port],
+    });
     assert_eq!(devices("mlx4-fdr-connectx3"), json!([device]));
     let scrubbed = devices("hdr-8hca-two-init-pci-only-scrubbed");
     assert_eq!(

@@ -51,7 +51,9 @@ pub fn missing(program: &str) -> anyhow::Error {
         "mke2fs" => "e2fsprogs",
         "unshare" => "util-linux",
         "ip" => "iproute2",
-        same => same,
+        "curl" | "make" | "mmdebstrap" | "patch" => program,
+        _ if program.starts_with("gcc") => program,
+        _ => return anyhow!("{program} is not installed"),
     };
     anyhow!("{program} is not installed; it comes in the package {package}")
 }

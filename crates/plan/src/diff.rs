@@ -94,7 +94,8 @@ pub(crate) fn changes(
 fn keep_kernel(snapshot: &Snapshot, release: &str) -> Option<Change> {
     let pattern = release.replace('.', "[.]").replace('+', "[+]");
     let content = format!(
-        "// Written by ofedup: a rollback boots this kernel.\nAPT::NeverAutoRemove {{ \"^linux-.*-{pattern}$\"; }};\n"
+        "// Written by ofedup: a rollback boots this kernel.\nAPT::NeverAutoRemove {{ \
+         \"^linux-.*-{pattern}$\"; }};\n"
     );
     let before = snapshot.system.as_ref()?.managed_files.get(names::KERNEL_GUARD_FILE);
     (before != Some(&content)).then(|| {

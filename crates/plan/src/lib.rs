@@ -83,8 +83,12 @@ pub fn plan_node(
     let order = package_order(snapshot, &target.release);
     let mut findings = target.judge(snapshot, &predict(snapshot, target));
     let transitions = simulation.unwrap_or_else(|complaint| {
-        let remedy = "install what is lacking on the node; the repository holds only the stack and its kernel";
-        findings.push(Finding::error("packages-uninstallable", "apt cannot install the stack", remedy).with_evidence(complaint.lines().map(str::to_owned)));
+        let remedy = "install what the node lacks; the repository holds only the stack and its \
+                      kernel";
+        findings.push(
+            Finding::error("packages-uninstallable", "apt cannot install the stack", remedy)
+                .with_evidence(complaint.lines().map(str::to_owned)),
+        );
         Vec::new()
     });
     let changes = diff::changes(snapshot, target, &transitions);

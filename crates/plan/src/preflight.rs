@@ -24,7 +24,8 @@ pub const CONSENTS: [&str; 6] = [
     "will-load-unknown",
 ];
 
-const JOB_DAEMONS: [&str; 6] = ["slurmd", "pbs", "pbs_mom", "sgeexecd", "gridengine-exec", "lsfd"];
+const JOB_DAEMONS: [&str; 6] =
+    ["slurmd", "slurmstepd", "pbs_mom", "sge_execd", "sbatchd", "condor_startd"];
 /// apt allows a repository to be this far ahead of the clock.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(10);
 const MARGIN_BYTES: u64 = 64 << 20;
@@ -58,7 +59,7 @@ pub(crate) fn fitness(snapshot: &Snapshot, record: &NodeRecord, target: &Target)
         findings.push(Finding::error(
             "node-claimed",
             message,
-            "if that run has ended, undo it with `ofedup rollback`",
+            "wait for that run; if it has died, undo it with `ofedup rollback`",
         ));
     }
     findings
@@ -99,7 +100,8 @@ pub(crate) fn needs_root(system: &System) -> Option<Finding> {
 
 pub fn no_canary(stack: &str) -> Finding {
     let message = format!(
-        "no node that is to get the stack `{stack}` has an active RDMA port, so a canary would prove little"
+        "no node that is to get the stack `{stack}` has an active RDMA port, so a canary would \
+         prove little"
     );
     Finding::error("no-canary", message, "include a node whose port is up")
 }
@@ -220,15 +222,15 @@ fn no_one_shot(snapshot: &Snapshot) -> Option<Finding> {
         .iter()
         .any(|prefix| mount.source.starts_with(prefix));
     (layered || ["btrfs", "zfs"].contains(&mount.kind.as_str())).then(|| {
-        Finding::error("no-one-shot-boot", "a trial boot that fails would be tried again and again, since GRUB cannot clear a one-shot entry here", "have the console at hand")
-            .with_evidence([format!("{}/grubenv is on {} ({})", directory.display(), mount.source, mount.kind)])
+        let message = "GRUB cannot clear a one-shot entry here, so a failing trial would repeat";
+        Finding::error("no-one-shot-boot", message, "have the console at hand").with_evidence([
+            format!("{}/grubenv is on {} ({})", directory.display(), mount.source, mount.kind),
+        ])
     })
 }
 
 pub(crate) fn job_daemon(system: &System) -> Option<Finding> {
-    let daemon = JOB_DAEMONS
-        .iter()
-        .find(|daemon| system.active_services.contains(&format!("{daemon}.service")))?;
+    let daemon = JOB_DAEMONS.iter().find(|daemon| system.programs.contains(**daemon))?;
     let message = format!(
         "{daemon} is running, and ofedup does not drain nodes: the reboot would kill any job"
     );

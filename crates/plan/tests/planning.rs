@@ -8,7 +8,7 @@ use ofedup_formats::{
     grub::{Entry, Menu},
     modprobe, tables,
 };
-use ofedup_kmod::{Export, Identity, Import, Kernel, ModuleFacts, ModuleFile};
+use ofedup_kmod::{Export, Identity, Import, Kernel, ModuleFacts, ModuleFile, Request};
 use ofedup_model::{
     Schema, Severity, Snapshot,
     lock::Purpose,
@@ -230,6 +230,23 @@ fn only_modules_in_use_can_stop_a_plan() {
     );
     lacking.expendable.insert("rpcrdma".into());
     assert_eq!(rules(&plan(&node(in_box(OLD)), &lacking)), [("symbol-mismatch", Severity::Note)]);
+    let mut asking = node(in_box(OLD));
+    asking.configured_modules.push(Request {
+        name: "rpcrdma".into(),
+        origin: "a.conf:1".into(),
+        ..Default::default()
+    });
+    assert_eq!(rules(&plan(&asking, &lacking)), [("symbol-mismatch", Severity::Error)]);
+}
+
+#[test]
+fn one_cause_is_one_finding() {
+    let mut snapshot = node(in_box(OLD));
+    snapshot.kernels.get_mut(NEW).unwrap().tree.directives =
+        modprobe::parse("a.conf", "install ib_core /bin/false");
+    let planned = plan(&snapshot, &whole_stack());
+    assert_eq!(rules(&planned), [("module-refused", Severity::Error)]);
+    assert_eq!(planned.findings[0].evidence.last().unwrap(), "needed by rpcrdma");
 }
 
 #[test]
@@ -282,9 +299,7 @@ fn each_obstacle_is_an_error_of_its_own() {
         ("no-one-shot-boot", |node| {
             live(node).mounts.extend(tables::mounts("/dev/md0 /boot ext4"))
         }),
-        ("job-daemon-active", |node| {
-            system(node).active_services = ["slurmd.service".into()].into()
-        }),
+        ("job-daemon-active", |node| system(node).programs = ["slurmd".into()].into()),
         ("packages-unfinished", |node| {
             node.packages = Some(vec![Package {
                 name: "a".into(),

@@ -123,7 +123,7 @@ impl Session {
 
     fn broken(&self) -> Error {
         let said =
-            tail(&self.complaint.recv_timeout(Duration::from_secs(2)).unwrap_or_default(), 2)
+            tail(&self.complaint.recv_timeout(Duration::from_secs(2)).unwrap_or_default(), 3)
                 .replace('\n', " ");
         Error::Unreachable(if said.is_empty() { "the connection closed".to_owned() } else { said })
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use ofedup_formats::Digest;
 use ofedup_model::{
-    NodeName, Snapshot,
+    NodeName, Snapshot, names,
     protocol::{NodeState, Request},
     release::{INDEX_FILE, KEYRING_FILE, SIGNED_FILE},
     snapshot::{KernelChoice, Scope},
@@ -271,6 +271,13 @@ impl<'a> Driver<'a> {
             } else {
                 failed("the node no longer has a record of the run")
             };
+        }
+        if self.task.rollout.is_some() {
+            notes.push(format!(
+                "the node's log is {}/runs/{}/log",
+                names::STATE_DIRECTORY,
+                self.task.transaction.run
+            ));
         }
         self.start_rebooting(Step::Undo)?;
         let transaction =

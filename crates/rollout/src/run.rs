@@ -10,7 +10,10 @@ use ofedup_model::{
     Schema,
     transaction::{Decision, RunId, Transaction},
 };
-use ofedup_os::files;
+use ofedup_os::{
+    files,
+    process::{CommandExt, command},
+};
 use ofedup_plan::{phase::Phase, schedule::Schedule};
 use ofedup_remote::Ssh;
 
@@ -106,6 +109,7 @@ impl Controller<'_> {
         let user = ["SUDO_USER", "USER", "LOGNAME"]
             .into_iter()
             .find_map(|name| std::env::var(name).ok())
+            .or_else(|| Some(command("id").arg("-un").run().ok()?.trim().to_owned()))
             .unwrap_or("an admin".to_owned());
         let host = files::optional_text("/proc/sys/kernel/hostname".as_ref())?.unwrap_or_default();
         let unique = Digest::of(format!("{started} {host} {}", std::process::id())).short();

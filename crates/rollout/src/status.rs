@@ -92,7 +92,8 @@ fn standing(
         return (
             Phase::Unfinished,
             Some(format!(
-                "run {} by {} has claimed it{at}; if that run has ended, `ofedup rollback` undoes it",
+                "run {} by {} has claimed it{at}; if that run has ended, `ofedup rollback` \
+                 undoes it",
                 open.run, open.operator
             )),
         );

@@ -79,6 +79,11 @@ impl Controller<'_> {
             goal: Arc::clone(goal),
             planned: self.plan(node, goal),
         });
+        for survey in surveys.iter().filter(|survey| canaries.contains(&survey.node)) {
+            if let Err(error) = &survey.planned {
+                anyhow::bail!("the canary {} is unreachable: {error}", survey.node);
+            }
+        }
         for stack in goals.keys() {
             choose_canary(&mut surveys, stack, canaries);
         }

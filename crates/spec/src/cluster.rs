@@ -89,7 +89,9 @@ impl Default for Rollout {
 }
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    let parsed = String::deserialize(deserializer)?.parse::<jiff::SignedDuration>().ok();
+    let parsed = String::deserialize(deserializer)
+        .ok()
+        .and_then(|text| text.parse::<jiff::SignedDuration>().ok());
     let in_range = parsed.filter(|duration| (1..=7 * 86_400).contains(&duration.as_secs()));
     in_range.map(|duration| duration.unsigned_abs()).ok_or_else(|| {
         serde::de::Error::custom(
@@ -140,7 +142,8 @@ impl Cluster {
                         .insert(node.clone(), stack.get_ref().clone())
                         .filter(|other| other != stack.get_ref())
                     {
-                        return Err(document.error_at(stack, format!("{node} has the stack `{other}` from an earlier group, and a node has only one")));
+                        let message = format!("{node} has the stack `{other}` already");
+                        return Err(document.error_at(stack, message));
                     }
                 }
             }

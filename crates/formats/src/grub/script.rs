@@ -129,7 +129,10 @@ fn statements(
             }
             _ => {
                 let mut command = vec![first];
-                let continues = |token: &Token| matches!(token, Token::Word(word) if word.keyword() != Some("}"));
+                let continues = |token: &Token| match token {
+                    Token::Word(word) => word.keyword() != Some("}"),
+                    Token::End => false,
+                };
                 while let Some(Token::Word(word)) = tokens.next_if(continues) {
                     command.push(word);
                 }

@@ -63,11 +63,16 @@ impl<'a> Linker<'a> {
 
     fn check_signature(&self, module: &ModuleFacts, link: &mut Link) -> Result<(), Cause> {
         match (&self.enforced_by, &module.signer) {
-            (Some(enforced_by), None) => return Err(Cause::Unsigned { enforced_by: enforced_by.clone() }),
-            (Some(enforced_by), Some(signer)) if module.signer != self.kernel.signer => link.doubt(format!(
-                "{enforced_by} demands a trusted signature, and files do not show whether the kernel trusts \"{}\"",
-                signer.issuer
-            )),
+            (Some(enforced_by), None) => {
+                return Err(Cause::Unsigned { enforced_by: enforced_by.clone() });
+            }
+            (Some(enforced_by), Some(signer)) if module.signer != self.kernel.signer => {
+                link.doubt(format!(
+                    "{enforced_by} demands a trusted signature, and files do not show whether the \
+                 kernel trusts \"{}\"",
+                    signer.issuer
+                ))
+            }
             _ => {}
         }
         Ok(())

@@ -206,7 +206,8 @@ impl<'a> Boot<'a> {
                 Some("true" | "false" | ":") => return refuse(Cause::Disabled { command, origin }),
                 _ => {
                     install_doubt = Some(format!(
-                        "{origin} runs `{command}` in its place, and ofedup cannot tell what that does"
+                        "{origin} runs `{command}` in its place, and ofedup cannot tell what \
+                            that does"
                     ))
                 }
             }

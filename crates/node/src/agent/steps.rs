@@ -199,6 +199,13 @@ fn finish_commit(store: &Store, transaction: &Transaction) -> Result<()> {
 /// Restores in place while the old stack is still the one in memory; otherwise by a rescue boot.
 fn undo(store: &Store, transaction: &Transaction) -> Result<()> {
     let run = &transaction.run;
+    // The reason for a failed gate is often only here, and the next boot may not keep it.
+    let _ = run_logged(command("journalctl").args([
+        "--boot",
+        "--priority=notice",
+        "--lines=200",
+        "--no-pager",
+    ]));
     let never_left = boot_id(&Root::this_machine()) == transaction.baseline.boot_id;
     let untouched = !transaction.has_changed_node() || transaction.decision == Decision::Undone;
     if never_left

@@ -42,17 +42,11 @@ pub(super) fn read(root: &Root, snapshot: &Snapshot, gaps: &mut Gaps) -> System 
         .finish()
         .map(|finished| finished.stdout)
         .unwrap_or_default();
-    let units = output(
-        "systemctl",
-        &["list-units", "--plain", "--no-legend", "--full", "--state=active,failed"],
-    );
-    let units_in = |state: &str| -> BTreeSet<String> {
-        let rows = units.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
-        // Scopes are login sessions and the like.
-        rows.filter(|row| row.get(2) == Some(&state) && !row[0].ends_with(".scope"))
-            .map(|row| row[0].to_owned())
-            .collect()
-    };
+    let units =
+        output("systemctl", &["list-units", "--plain", "--no-legend", "--full", "--failed"]);
+    let names = units.lines().filter_map(|line| line.split_whitespace().next());
+    // Scopes are login sessions and the like.
+    let failed_units = names.filter(|unit| !unit.ends_with(".scope")).map(str::to_owned).collect();
     let has_lnet = snapshot.live.as_ref().is_some_and(|live| live.modules.contains_key("lnet"));
     let nids = if has_lnet {
         command("lctl").arg("list_nids").run().unwrap_or_default()
@@ -74,11 +68,8 @@ pub(super) fn read(root: &Root, snapshot: &Snapshot, gaps: &mut Gaps) -> System 
             .filter_map(|path| Some((path.to_owned(), disk(path)?)))
             .collect(),
         starting: matches!(state.trim(), "initializing" | "starting"),
-        active_services: units_in("active")
-            .into_iter()
-            .filter(|unit| unit.ends_with(".service"))
-            .collect(),
-        failed_units: units_in("failed"),
+        programs: programs(root),
+        failed_units,
         rdma_addresses: rdma_addresses(
             root,
             snapshot,
@@ -94,6 +85,12 @@ pub(super) fn read(root: &Root, snapshot: &Snapshot, gaps: &mut Gaps) -> System 
             .into_iter()
             .collect(),
     }
+}
+
+fn programs(root: &Root) -> BTreeSet<String> {
+    let entries = root.list("/proc").unwrap_or_default();
+    let processes = entries.iter().filter(|name| name.parse::<u32>().is_ok());
+    processes.filter_map(|id| root.value(&format!("/proc/{id}/comm"))).collect()
 }
 
 fn disk(path: &str) -> Option<Disk> {

@@ -40,7 +40,12 @@ pub fn run(arguments: &Build, global: &Global, output: Output) -> Result<Status>
 fn as_json(BuiltStack { published, stages }: &BuiltStack) -> Value {
     let release = &published.release;
     let packages = release.packages.iter().map(|package| {
-        json!({ "name": package.name, "version": package.version, "path": published.directory.join(&package.file).to_string_lossy(), "sha256": package.sha256 })
+        json!({
+            "name": package.name,
+            "version": package.version,
+            "path": published.directory.join(&package.file).to_string_lossy(),
+            "sha256": package.sha256,
+        })
     });
     json!({
         "name": release.stack,
@@ -48,7 +53,10 @@ fn as_json(BuiltStack { published, stages }: &BuiltStack) -> Value {
         "kernel": release.kernel,
         "repository": published.directory.to_string_lossy(),
         "packages": packages.collect::<Vec<_>>(),
-        "stages": stages.iter().map(|stage| json!({ "name": stage.name, "cached": stage.cached })).collect::<Vec<_>>(),
+        "stages": stages.iter().map(|stage| json!({
+            "name": stage.name,
+            "cached": stage.cached,
+        })).collect::<Vec<_>>(),
     })
 }
 

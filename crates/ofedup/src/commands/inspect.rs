@@ -46,15 +46,33 @@ fn rate_gbps(port: &Port) -> Option<f64> {
 }
 
 fn as_json(snapshot: &Snapshot) -> Value {
-    let port = |port: &Port| json!({ "number": port.number, "state": port.state, "link_layer": port.link_layer, "rate_gbps": rate_gbps(port), "lid": port.lid });
+    let port = |port: &Port| {
+        json!({
+            "number": port.number,
+            "state": port.state,
+            "link_layer": port.link_layer,
+            "rate_gbps": rate_gbps(port),
+            "lid": port.lid,
+        })
+    };
     let device = |device: &Device| {
         let ports: Vec<_> = device.ports.iter().map(port).collect();
-        json!({ "name": device.name, "guid": device.guid, "firmware": device.firmware, "board_id": device.board_id, "ports": ports })
+        json!({
+            "name": device.name,
+            "guid": device.guid,
+            "firmware": device.firmware,
+            "board_id": device.board_id,
+            "ports": ports,
+        })
     };
     let (stack, lock_id) = snapshot.installed_stack().unzip();
     json!({
         "distro": snapshot.distro,
-        "kernels": { "installed": snapshot.installed_kernels, "running": snapshot.running_kernel(), "next_boot": snapshot.next_kernel() },
+        "kernels": {
+            "installed": snapshot.installed_kernels,
+            "running": snapshot.running_kernel(),
+            "next_boot": snapshot.next_kernel(),
+        },
         "stack": stack,
         "lock_id": lock_id,
         "devices": snapshot.devices.iter().map(device).collect::<Vec<_>>(),

@@ -60,7 +60,13 @@ fn up(project: &Project, accelerator: &str, nodes: &Nodes, output: Output) -> Re
         cluster.lab.memory_mib.map_or(DEFAULT_MEMORY_MIB, u32::from),
     );
     let machines = lab.up(&nodes, &image, &project.cache, settings, &progress)?.machines;
-    let as_json = |machine: &Machine| json!({ "name": machine.name, "address": machine.address(), "ssh_port": machine.ssh_port });
+    let as_json = |machine: &Machine| {
+        json!({
+            "name": machine.name,
+            "address": machine.address(),
+            "ssh_port": machine.ssh_port,
+        })
+    };
     let config = lab.ssh_config().display().to_string();
     output.print(
         json!({ "ssh_config": config, "nodes": machines.iter().map(as_json).collect::<Vec<_>>() }),

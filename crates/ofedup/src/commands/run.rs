@@ -93,6 +93,12 @@ pub fn rollback(arguments: &Rollback, global: &Global, output: Output) -> Result
     let undoables = controller.survey_rollback(&nodes, &choice, &arguments.allow);
     progress(&rollback_text(&undoables, arguments.abandon));
     let is_due = |undoable: &Undoable| undoable.due.is_some();
+    let all_answered = undoables.iter().all(|undoable| undoable.found.is_ok());
+    if let Some(id) =
+        arguments.lock.as_ref().filter(|_| all_answered && !undoables.iter().any(is_due))
+    {
+        return Err(BadInput(format!("none of these nodes has a rollout of {id} to undo")).into());
+    }
     let reports = if undoables.iter().flat_map(|undoable| &undoable.findings).any(Finding::is_error)
     {
         progress("\nThe plan has errors, so no node was touched.");

@@ -26,8 +26,20 @@ pub fn run(arguments: &WillLoad, global: &Global, output: Output) -> Result<Stat
     let as_json = nodes.iter().map(|(name, looked)| match looked {
         Err(error) => json!({ "name": name, "error": error, "kernel": null, "modules": [] }),
         Ok((answers, gaps)) => {
-            let modules = answers.modules.iter().map(|module| json!({ "name": module.name, "verdict": module.verdict, "path": module.path, "reason": module.reason }));
-            json!({ "name": name, "kernel": answers.kernel, "modules": modules.collect::<Vec<_>>(), "unread": gaps })
+            let modules = answers.modules.iter().map(|module| {
+                json!({
+                    "name": module.name,
+                    "verdict": module.verdict,
+                    "path": module.path,
+                    "reason": module.reason,
+                })
+            });
+            json!({
+                "name": name,
+                "kernel": answers.kernel,
+                "modules": modules.collect::<Vec<_>>(),
+                "unread": gaps,
+            })
         }
     });
     output.print(json!({ "nodes": as_json.collect::<Vec<_>>() }), || {

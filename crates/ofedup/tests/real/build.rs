@@ -32,7 +32,8 @@ fn checksums(stack: &Value) -> Vec<(&str, &str)> {
 /// A module that compiles in seconds, and that calls into `ib_core`.
 fn write_probe(site: &Site) {
     site.write("src/probe/Kbuild", "obj-m := probe.o\n");
-    let code = "#include <linux/module.h>\n#include <rdma/ib_verbs.h>\nMODULE_LICENSE(\"GPL\");\nvoid *probe_uses = ib_register_client;\n";
+    let code = "#include <linux/module.h>\n#include <rdma/ib_verbs.h>\nMODULE_LICENSE(\"GPL\");\n\
+                void *probe_uses = ib_register_client;\n";
     site.write("src/probe/probe.c", code);
 }
 
@@ -151,7 +152,8 @@ fn a_failed_build_leaves_cache_repository_and_lock_as_they_were() {
     let everything = || {
         shell(
             &site.path(""),
-            "find .ofedup/cache .ofedup/repository ofedup.lock -printf '%p %y\n' -type f -printf '%s %T@\n' | sort",
+            "find .ofedup/cache .ofedup/repository ofedup.lock -printf '%p %y\n' -type f -printf \
+             '%s %T@\n' | sort",
         )
     };
     let before = everything();
@@ -207,7 +209,8 @@ fn an_archive_at_a_url_is_pinned_unpacked_and_patched() {
     let (server, archive) =
         (TcpListener::bind("127.0.0.1:0").unwrap(), std::fs::read(site.path("probe.tgz")).unwrap());
     let module = format!(
-        "source = \"http://{}/probe.tgz\", patches = [\"name.patch\"], configure = [\"NAME=renamed\"]",
+        "source = \"http://{}/probe.tgz\", patches = [\"name.patch\"], configure = \
+         [\"NAME=renamed\"]",
         server.local_addr().unwrap()
     );
     // It answers once: the second build must find the download by the lock.

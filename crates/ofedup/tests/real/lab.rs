@@ -31,7 +31,8 @@ impl LabSite {
             String::new()
         };
         let rest_of_file = format!(
-            "[group.all]\nnodes = \"{nodes}\"\nstack = \"next\"\n[lab]\nkernel = \"{}\"\nspare_kernels = [{spare}]\n",
+            "[group.all]\nnodes = \"{nodes}\"\nstack = \"next\"\n[lab]\nkernel = \"{}\"\n\
+             spare_kernels = [{spare}]\n",
             SHARED.old_kernel
         );
         let lab = Self { site: Site::new(""), rest_of_file };
@@ -75,6 +76,10 @@ impl LabSite {
             .unwrap()
             .trim()
             .to_owned()
+    }
+
+    pub fn wait_on(&self, node: &str, condition: &str) {
+        self.on(node, &format!("timeout 600 sh -c 'until {condition}; do sleep 0.5; done'"));
     }
 
     pub fn boot_id(&self, node: &str) -> String {

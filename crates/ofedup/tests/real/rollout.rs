@@ -2,7 +2,7 @@ use ofedup_os::{files, process::CommandExt};
 
 use crate::{
     lab::{Disk, LabSite, SSH, assert_same_lines, phases},
-    site::{SHARED, assert_mentions, in_box_stack, items, text, top, vendor_stack},
+    site::{SHARED, assert_mentions, in_box_stack, items, shell, text, top, vendor_stack},
 };
 
 const CONSUMERS: [&str; 2] = ["rpcrdma", "nvme-rdma"];
@@ -32,6 +32,10 @@ fn one_node_goes_from_the_in_box_stack_to_the_vendor_like_one() {
         vendor_stack(&CONSUMERS)
     ));
     assert_mentions(text(&lab.expect(2, &format!("rollout {SSH}"))["error"]), &["--yes"]);
+    lab.write(".ofedup/runs", "in the journal's way");
+    assert_mentions(text(&lab.expect(1, &format!("rollout --yes {SSH}"))["error"]), &["runs"]);
+    assert_eq!(lab.on("node1", "ls /var/lib/ofedup"), "bin");
+    files::remove(&lab.path(".ofedup/runs")).unwrap();
     let binary = "stat -c '%n %U %Y' /var/lib/ofedup/bin/*";
     let copied = lab.on("node1", binary);
     assert_eq!(phases(&lab.nodes(0, "rollout --yes")), ["done"]);
@@ -53,10 +57,21 @@ fn one_node_goes_from_the_in_box_stack_to_the_vendor_like_one() {
         "fails"
     );
 
+    assert_mentions(
+        text(&lab.expect(2, &format!("rollback --lock 0 {SSH}"))["error"]),
+        &["none of these"],
+    );
     let settled = lab.fingerprint("node1");
     assert_eq!(phases(&lab.nodes(0, "rollout")), ["unchanged"]);
     assert_same_lines(&lab.fingerprint("node1"), &settled);
     assert_eq!((lab.boot_id("node1"), lab.on("node1", binary)), (second_boot, copied));
+
+    lab.on("node1", "useradd --create-home --password '*' guest");
+    for (user, plan_status) in [("root", 0), ("guest", 1)] {
+        lab.write("as-user", &format!("User {user}\n{}", lab.read(".ofedup/lab/ssh_config")));
+        lab.expect(0, "inspect --all --ssh-config as-user");
+        lab.expect(plan_status, "plan --ssh-config as-user");
+    }
 
     let known_hosts = lab.read(".ofedup/lab/known_hosts");
     lab.write(
@@ -106,7 +121,8 @@ fn about_to_change_on_the_same_kernel(nodes: &str, gate: &str) -> LabSite {
 #[test]
 #[ignore = "three reboots"]
 fn a_failed_gate_on_the_same_kernel_needs_no_repository() {
-    let wipe_and_fail = "if modinfo rpcrdma | grep -q edited; then rm -r /var/cache/apt /var/lib/apt/lists /var/lib/ofedup/runs/*/repository; false; fi";
+    let wipe_and_fail = "if modinfo rpcrdma | grep -q edited; then rm -r /var/cache/apt \
+        /var/lib/apt/lists /var/lib/ofedup/runs/*/repository; false; fi";
     let lab = about_to_change_on_the_same_kernel(
         "node[1-2]",
         &format!("[gate]\ncommands = ['{wipe_and_fail}']"),
@@ -206,10 +222,7 @@ fn a_fault_before_the_reboot_is_undone_without_one() {
 
     // The controller dies in mid-install. The claim stays until `rollback` takes it over.
     let mut rollout = lab.command(&format!("rollout --yes {SSH}")).start().unwrap();
-    lab.on(
-        "node1",
-        "timeout 600 sh -c 'until ls /lib/modules/*/updates/ofedup; do sleep 1; done' 2>/dev/null",
-    );
+    lab.wait_on("node1", "ls /lib/modules/*/updates/ofedup");
     rollout.kill().unwrap();
     rollout.wait().unwrap();
     assert_eq!(rules(1), ["node-claimed"]);
@@ -220,12 +233,52 @@ fn a_fault_before_the_reboot_is_undone_without_one() {
 
     // Once more, but the admin mends the node by hand: here, by undoing nothing.
     let mut rollout = lab.command(&format!("rollout --yes {SSH}")).start().unwrap();
-    lab.on("node1", "timeout 600 sh -c 'until [ -e /boot/grub/custom.cfg ]; do sleep 0.2; done'");
+    lab.wait_on("node1", "ls /boot/grub/custom.cfg");
     rollout.kill().unwrap();
     rollout.wait().unwrap();
     assert_eq!(phases(&lab.nodes(0, "rollback --abandon -w node1 --yes")), ["abandoned"]);
     assert_eq!(lab.on("node1", "find /boot /etc/systemd -name '*ofedup*' -o -name custom.cfg"), "");
     assert_eq!(rules(0), [""; 0]);
+}
+
+#[test]
+#[ignore = "a power cut and two installs"]
+fn after_a_power_cut_in_mid_install_the_node_restores_itself() {
+    let lab = LabSite::up("node1", Disk::BothKernels, &vendor_stack(&["rpcrdma"]));
+    let before = lab.fingerprint("node1");
+    let nodes = lab.failing_rollout(|line| {
+        if line.ends_with("node1: staging") {
+            // Another package manager is at work, and the rollout waits for it.
+            let hold =
+                r#"open F, ">/var/lib/dpkg/lock-frontend"; fcntl F, 6, pack "ssx28", 1 or die"#;
+            lab.on("node1", &format!("systemd-run perl -e '{hold}; sleep 45'"));
+        } else if line.ends_with("node1: installing") {
+            lab.wait_on("node1", "ls /lib/modules/*/updates/ofedup/ofed/*.ko");
+            lab.on("node1", "sync");
+            shell(&lab.path(""), "kill -9 $(cat .ofedup/lab/node1.pid)");
+        }
+    });
+    assert_eq!(phases(&nodes), ["rolled-back"]);
+    assert_mentions(text(&nodes[0]["reason"]), &["installing: the node rebooted by itself"]);
+    assert_same_lines(&lab.fingerprint("node1"), &before);
+
+    // The same release, installed by hand as the manual describes.
+    let release = lab.path(".ofedup/repository/next/current/");
+    let mut copy = std::process::Command::new("scp");
+    copy.arg("-F")
+        .arg(lab.path(".ofedup/lab/ssh_config"))
+        .arg("-r")
+        .arg(release)
+        .arg("node1:/tmp/r");
+    copy.run().unwrap();
+    let source = "deb [signed-by=/tmp/r/keyring.gpg] file:/tmp/r ./";
+    lab.on(
+        "node1",
+        &format!("echo '{source}' >/etc/apt/sources.list.d/ofedup.list; apt-get update"),
+    );
+    lab.on("node1", "apt-get install -y --allow-downgrades ofedup-stack-next");
+    let judged = lab.nodes(0, &format!("will-load --all --kernel {} rpcrdma", SHARED.new_kernel));
+    assert_mentions(text(&judged[0]["modules"][0]["path"]), &["updates/ofedup/rpcrdma"]);
 }
 
 #[test]

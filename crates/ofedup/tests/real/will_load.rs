@@ -34,7 +34,8 @@ static PARTS: LazyLock<PathBuf> = LazyLock::new(|| {
         shell(
             draft.path(),
             &format!(
-                "apt-get download -qq linux-image-{old}; mkdir old; dpkg-deb --fsys-tarfile ./*.deb | tar -x -C old --wildcards '*/nvme-rdma.ko'; rm ./*.deb"
+                "apt-get download -qq linux-image-{old}; mkdir old; dpkg-deb --fsys-tarfile \
+                 ./*.deb | tar -x -C old --wildcards '*/nvme-rdma.ko'; rm ./*.deb"
             ),
         );
         files::publish(draft, &parts).unwrap();
