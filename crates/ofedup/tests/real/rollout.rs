@@ -156,7 +156,7 @@ fn a_node_that_falls_back_does_not_pass_the_gate() {
 
     // The trial panics, and the rescue entry restores the node with no help from the controller.
     let panic = "/etc/initramfs-tools/scripts/init-top/panic";
-    lab.on("node1", &format!(r#"printf '#!/bin/sh\nif [ "$1" != prereqs ] && grep -q trial /proc/cmdline; then echo c >/proc/sysrq-trigger; fi\n' >{panic}; chmod +x {panic}"#));
+    lab.on("node1", &format!(r#"printf '#!/bin/sh\ncase "$1$(cat /proc/cmdline)" in BOOT*trial*) echo c >/proc/sysrq-trigger; esac\n' >{panic}; chmod +x {panic}"#));
     let nodes = lab.failing_rollout(|_| ());
     assert_eq!(phases(&nodes), ["rolled-back"]);
     assert_mentions(text(&nodes[0]["reason"]), &["fell back"]);
@@ -246,12 +246,15 @@ fn a_fault_before_the_reboot_is_undone_without_one() {
 fn after_a_power_cut_in_mid_install_the_node_restores_itself() {
     let lab = LabSite::up("node1", Disk::BothKernels, &vendor_stack(&["rpcrdma"]));
     let before = lab.fingerprint("node1");
+    // Another package manager holds dpkg's lock until the rollout has waited for a while.
+    let hold = r#"open F, ">/var/lib/dpkg/lock-frontend";
+        fcntl F, 6, $lock = pack "ssx28", 1 or die;
+        sleep 1 until `grep -s Save /var/lib/ofedup/runs/*/log`;
+        sleep 25; open G, ">/run/released""#;
+    lab.on("node1", &format!("setsid -f perl -e '{hold}' </dev/null >/dev/null 2>&1"));
     let nodes = lab.failing_rollout(|line| {
-        if line.ends_with("node1: staging") {
-            // Another package manager is at work, and the rollout waits for it.
-            let hold =
-                r#"open F, ">/var/lib/dpkg/lock-frontend"; fcntl F, 6, pack "ssx28", 1 or die"#;
-            lab.on("node1", &format!("systemd-run perl -e '{hold}; sleep 45'"));
+        if line.ends_with("node1: pinning") {
+            lab.on("node1", "test -e /run/released");
         } else if line.ends_with("node1: installing") {
             lab.wait_on("node1", "ls /lib/modules/*/updates/ofedup/ofed/*.ko");
             lab.on("node1", "sync");
