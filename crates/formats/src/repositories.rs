@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    settings::{Settings, flag},
+    settings::{Settings, flag, unquoted},
     tables::significant_lines,
 };
 
@@ -79,7 +79,7 @@ pub fn from_repo(text: &str) -> Vec<Source> {
         sections.entry(entry.section).or_default().insert(entry.key, (entry.line, entry.value));
     }
     let source = |fields: BTreeMap<&str, (usize, &str)>| {
-        let value = |key| fields.get(key).map_or("", |(_, value)| value.trim_matches('"'));
+        let value = |key| fields.get(key).map_or("", |(_, value)| *value);
         let (line, url) =
             *fields.get("baseurl").filter(|_| flag(value("enabled")) != Some(false))?;
         Some(Source {
@@ -101,7 +101,7 @@ pub fn misread_line(text: &str) -> Option<(usize, &'static str)> {
         let is_flag = ["enabled", "gpgcheck"].contains(&plain.as_str());
         if is_flag && line[key.len()..].starts_with('=') && key.trim() != plain {
             Some("dnf knows this key only in small letters")
-        } else if is_flag && flag(value.trim().trim_matches('"')).is_none() {
+        } else if is_flag && flag(unquoted(value.trim())).is_none() {
             Some("this value is neither yes nor no; a comment needs a line of its own")
         } else if plain == "uris" && value.contains(" #") {
             Some("apt takes a comment here for addresses")

@@ -84,6 +84,7 @@ impl<'a> Settings<'a> {
                 open = Some((indent, start + key.len() + 1));
             }
         }
+        entries.iter_mut().for_each(|entry| entry.value = unquoted(entry.value));
         Self { file: "", entries }
     }
 
@@ -115,6 +116,12 @@ impl<'a> Settings<'a> {
     pub fn flag(&self, section: &str, key: &str) -> Option<bool> {
         flag(self.get(section, key)?.value)
     }
+}
+
+/// Less one pair of quotes around all of it, as dnf reads a value.
+pub(crate) fn unquoted(value: &str) -> &str {
+    let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
+    inside('"').or_else(|| inside('\'')).unwrap_or(value)
 }
 
 pub fn flag(word: &str) -> Option<bool> {

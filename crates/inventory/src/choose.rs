@@ -13,7 +13,7 @@ use crate::{read::List, source::Source};
 
 const MAX_DEPTH: usize = 16;
 /// A node counts each time it is listed, and Slurm lists it for each of its partitions.
-const MAX_LISTED: usize = 20 * MAX_NODES;
+pub(crate) const MAX_LISTED: usize = 20 * MAX_NODES;
 
 pub(crate) fn nodes(list: &List, group: Option<&str>) -> Result<NodeSet, String> {
     let mut walk = Walk { list, inside: Vec::new(), listed: 0 };

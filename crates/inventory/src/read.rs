@@ -8,14 +8,17 @@ use std::{
     time::Duration,
 };
 
-use ofedup_formats::inventory::{Listing, Misread, ansible, decode};
+use ofedup_formats::inventory::{Listing, Misread, ansible, check_length, decode};
 use ofedup_os::{
     files,
     process::{CommandExt, find, in_foreground_within},
     slurm,
 };
 
-use crate::source::{Source, clustershell_tool};
+use crate::{
+    choose::MAX_LISTED,
+    source::{Source, clustershell_tool},
+};
 
 const MAX_BYTES: usize = 32 << 20;
 const TOOL_TIME_LIMIT: Duration = Duration::from_mins(2);
@@ -102,7 +105,7 @@ fn from_tool(source: Source, words: &[&str], directory: &Path) -> Outcome {
 }
 
 fn parsed(source: Source, origin: String, text: &str) -> Outcome {
-    match source.parse(text) {
+    match check_length(text, MAX_LISTED).and_then(|()| source.parse(text)) {
         Ok(listing) => Ok(Arc::new(List { source, origin, listing })),
         Err(Misread { line, cause }) => Err(format!("{origin}:{line}: {cause}")),
     }

@@ -236,4 +236,12 @@ mod tests {
         assert_eq!(expanded(text, "sles15.5".parse().unwrap(), "x86_64"), "15.5/15sp5/x86_64");
         assert_eq!(expanded(text, "rocky9.4".parse().unwrap(), "aarch64"), "9/9sp/aarch64");
     }
+
+    #[test]
+    fn a_value_may_be_quoted() {
+        let text = "[a]\ngpgcheck='0'\nproxy=\"http://p\"\n";
+        let read = &settings(text, "rocky9.4".parse().unwrap(), "x86_64")["a"];
+        assert!(read.is_unsigned);
+        assert_eq!(read.credentials, ["--proxy", "http://p"]);
+    }
 }

@@ -92,6 +92,13 @@ pub fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }
 
+/// Refuses a text at the first line past `limit`. Blank lines and empty rows do not count.
+pub fn check_length(text: &str, limit: usize) -> Result<(), Misread> {
+    let mut filled = (1..).zip(text.lines()).filter(|own| own.1.contains(char::is_alphanumeric));
+    let beyond = filled.nth(limit);
+    beyond.map_or(Ok(()), |own| Err(misread(own.0, format!("the limit is {limit} lines"))))
+}
+
 fn misread(line: usize, cause: impl Into<String>) -> Misread {
     Misread { line, cause: cause.into() }
 }
@@ -105,4 +112,16 @@ fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
 /// For a message about a line of any length.
 fn quoted(text: &str) -> String {
     format!("{:?}", text.trim().chars().take(60).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_filled_lines_count_toward_the_limit() {
+        let text = "a\n\n,,\nb\nc\n";
+        assert_eq!(check_length(text, 3), Ok(()));
+        assert_eq!(check_length(text, 2).unwrap_err().to_string(), "line 5: the limit is 2 lines");
+    }
 }

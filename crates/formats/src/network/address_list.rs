@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeSet, net::IpAddr};
 
-use crate::inventory::Misread;
+use crate::inventory::{Misread, check_length};
 
+const MAX_ROWS: usize = 200_000;
 const NODE_HEADINGS: [&str; 9] =
     ["node", "nodename", "host", "hostname", "name", "nodes", "fqdn", "server", "machine"];
 const ADDRESS_HEADINGS: [&str; 5] = ["address", "ip", "ipaddress", "ipaddr", "addr"];
@@ -24,6 +25,7 @@ struct Record {
 /// Without a header, the node comes first and its address second. `column` is the heading of the
 /// addresses, and `hints` are headings that may be.
 pub fn csv(text: &str, column: Option<&str>, hints: &[&str]) -> Result<Vec<Row>, Misread> {
+    check_length(text, MAX_ROWS)?;
     let rows_with = |separator: &u8| {
         let rows = records(text, *separator).filter(|record| record.cells.len() > 1);
         rows.filter(|record| record.address_columns().next().is_some()).count()
