@@ -58,7 +58,8 @@ impl Dump {
             text = text.replace('\u{a0}', " ").into();
         }
         let mut assembly = Assembly::default();
-        for (text, number) in text.lines().zip(1..) {
+        let line_end = if text.trim_end().contains('\n') { '\n' } else { '\r' };
+        for (text, number) in text.split_terminator(line_end).zip(1..) {
             line::parse(text.trim())
                 .and_then(|line| line.map_or(Ok(()), |line| assembly.add(line, number)))
                 .map_err(|why| BadInput(format!("{name}:{number}: {why}")))?;

@@ -101,6 +101,7 @@ fn a_dump_survives_windows_mail_and_a_terminal() {
         let texts = [
             format!("\u{feff}{clean}"),
             clean.replace('\n', "\r\n"),
+            clean.replace('\n', "\r"),
             clean.replace('\n', " \n\n  "),
             clean.replace([' ', '\t'], "\u{a0}"),
             clean.trim_end().to_owned(),
