@@ -1,7 +1,10 @@
 //! The binary indexes that depmod writes and modprobe follows. The text files beside them are
 //! for people: modprobe never reads `modules.dep`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use ofedup_formats::{glob, modprobe::normalize};
 use serde::{Deserialize, Serialize};
@@ -19,7 +22,8 @@ const MAX_KEY_BYTES: usize = 4096;
 #[serde(default)]
 pub struct Index {
     pub modules: BTreeMap<String, Indexed>,
-    pub aliases: Vec<Alias>,
+    /// Shared, since a whole kernel has tens of thousands and a plan copies its tree.
+    pub aliases: Arc<Vec<Alias>>,
     pub builtin: BTreeSet<String>,
     pub builtin_aliases: Vec<Alias>,
 }

@@ -177,8 +177,7 @@ impl ModuleTree {
                 )
             })
             .collect();
-        let mut softdeps = Vec::new();
-        self.index.aliases.clear();
+        let (mut aliases, mut softdeps) = (Vec::new(), Vec::new());
         for (name, facts) in &modules {
             let mut needs = Vec::new();
             add_in_load_order(name, &direct, &mut BTreeSet::new(), &mut needs);
@@ -190,12 +189,13 @@ impl ModuleTree {
                 pattern: normalize(pattern),
                 module: (*name).to_owned(),
             };
-            self.index.aliases.extend(facts.aliases.iter().map(alias));
+            aliases.extend(facts.aliases.iter().map(alias));
             for softdep in &facts.softdeps {
                 softdeps
                     .extend(modprobe::parse(SOFTDEP_FILE, &format!("softdep {name} {softdep}")));
             }
         }
+        self.index.aliases = aliases.into();
         self.directives.retain(|directive| !Self::is_from_depmod(directive));
         self.add_directives(softdeps);
     }

@@ -9,6 +9,7 @@ mod engine;
 mod fetched_once;
 pub mod images;
 pub mod journal;
+mod lanes;
 mod leaves;
 mod needs;
 mod opening;
@@ -26,6 +27,7 @@ mod traffic;
 mod undo;
 
 pub use controller::{Controller, Ending, Observer};
+pub use lanes::map_in_lanes;
 pub use leaves::{Leaves, read_dump};
 pub use planner::Respondent;
 pub use policy::Options;

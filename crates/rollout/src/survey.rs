@@ -9,14 +9,13 @@ use anyhow::Result;
 use ofedup_build::{Project, Published, outcomes};
 use ofedup_formats::dpkg::Transition;
 use ofedup_model::{BadInput, NodeName, Setup, Snapshot, transaction::PackageOrder};
-use ofedup_os::parallel;
 use ofedup_plan::{NodePlan, Target, apply_consent, excused, only_subnet_manager};
 use ofedup_remote::{Error, Node};
 use ofedup_spec::Stack;
 
 use crate::{
     Controller, Placement, Setups, StackId, canary, diskless::record_of, images::Images,
-    planner::KnownLookalikes, procedure::here,
+    map_in_lanes, planner::KnownLookalikes, procedure::here,
 };
 
 /// A stack that is ready to roll out.
@@ -175,7 +174,7 @@ impl Controller<'_> {
                 image_names.insert(*node, wanted.name);
             }
         }
-        let mut surveys = parallel::map(&assigned, self.fanout, |(node, goal)| Survey {
+        let mut surveys = map_in_lanes(&assigned, self.fanout, |(node, goal)| Survey {
             node: (*node).clone(),
             goal: Arc::clone(goal),
             planned: match image_names.get(node) {

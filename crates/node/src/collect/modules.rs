@@ -104,7 +104,7 @@ fn read_kernels(
         for (reader, release) in &mut readers {
             reader.tree = snapshot.kernels.remove(*release).expect("it was lent").tree;
             // The reader finds again those that it is asked for.
-            reader.tree.index.aliases.clear();
+            reader.tree.index.aliases = Default::default();
             reader.tree.index.builtin_aliases.clear();
         }
     }

@@ -80,7 +80,7 @@ impl<'a> TreeReader<'a> {
     pub fn read_aliases(&mut self, gaps: &mut Gaps) {
         if !std::mem::replace(&mut self.has_aliases, true) {
             self.tree.index.aliases =
-                self.optional_index("modules.alias.bin", index::read_aliases, gaps);
+                self.optional_index("modules.alias.bin", index::read_aliases, gaps).into();
             self.tree.index.builtin_aliases =
                 self.optional_index("modules.builtin.alias.bin", index::read_aliases, gaps);
         }
@@ -98,7 +98,7 @@ impl<'a> TreeReader<'a> {
         aliases.extend(find("modules.alias.bin", is_needed));
         let built_in = find("modules.builtin.alias.bin", is_needed);
         let found = !aliases.is_empty() || !built_in.is_empty();
-        self.tree.index.aliases.extend(aliases);
+        Arc::make_mut(&mut self.tree.index.aliases).extend(aliases);
         self.tree.index.builtin_aliases.extend(built_in);
         found
     }
@@ -120,7 +120,7 @@ impl<'a> TreeReader<'a> {
         let index = &mut self.tree.index;
         index.modules.retain(|name, _| reached.contains(name));
         index.builtin.retain(|name| reached.contains(name));
-        for aliases in [&mut index.aliases, &mut index.builtin_aliases] {
+        for aliases in [Arc::make_mut(&mut index.aliases), &mut index.builtin_aliases] {
             aliases.retain(|alias| {
                 reached.contains(&alias.module)
                     && reached.iter().any(|name| glob::matches(&alias.pattern, &normalize(name)))

@@ -1,7 +1,10 @@
 //! A node as it will be after a transaction. A file that is yet to come is there but unread, so
 //! the judge finds what will be absent and leaves the rest in doubt.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use ofedup_formats::dpkg::Package;
 use ofedup_kmod::{Kernel, ModuleFile, index::Indexed};
@@ -101,7 +104,7 @@ fn kernel(supply: &Supply<'_>, release: &str, kept: &[AddOn], added: &[AddOn]) -
     let index = &mut kernel.tree.index;
     let names: BTreeSet<String> = index.modules.keys().cloned().collect();
     index.modules.values_mut().for_each(|own| own.needs.retain(|need| names.contains(need)));
-    index.aliases.retain(|alias| names.contains(&alias.module));
+    Arc::make_mut(&mut index.aliases).retain(|alias| names.contains(&alias.module));
     kernel.release = release.to_owned();
     Some(kernel)
 }

@@ -13,7 +13,7 @@ use ofedup_build::Project;
 use ofedup_model::NodeName;
 use ofedup_os::parallel;
 use ofedup_plan::{NodePlan, package_order, plan_node};
-use ofedup_rollout::{Goal, Planned, Respondent};
+use ofedup_rollout::{Goal, Planned, Respondent, map_in_lanes};
 
 use meter::{Meter, peak_megabytes};
 use recording::{Recording, Replayed};
@@ -60,7 +60,7 @@ impl Bench<'_> {
                 why_skipped,
             )?)
         };
-        parallel::map(&self.nodes, FANOUT, plan).into_iter().collect()
+        map_in_lanes(&self.nodes, FANOUT, plan).into_iter().collect()
     }
 
     fn time(&self, since_start: &Meter) -> Result<()> {
