@@ -140,7 +140,8 @@ fn bootstrap(session: &Session<'_>, packages: &[&str]) -> Result<(Digest, PathBu
     };
     let log = session.project.log(&stack.name, "toolchain");
     files::write(&log, "")?;
-    let status = maker.current_dir(work.path()).run_logged(&File::create(&log)?)?;
+    let say = |line: &str| session.say(&format!("toolchain: {line}"));
+    let status = maker.current_dir(work.path()).run_logged(&File::create(&log)?, &say)?;
     ensure!(
         status.success(),
         "cannot bootstrap a toolchain for {distro}:\n{}\nthe whole log is {}",

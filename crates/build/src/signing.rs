@@ -1,6 +1,10 @@
 //! The key that signs the repository. It lives in the state directory, never in the repository.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+    thread::{self, JoinHandle},
+};
 
 use anyhow::{Context, Result, bail};
 use ofedup_os::files::{self, AtPath};
@@ -52,6 +56,29 @@ pub(crate) fn armoured(keyring: &[u8]) -> Result<String> {
     keys.map(|key| Ok(key?.to_armored_string(None.into())?)).collect()
 }
 
+static BEGUN: Mutex<Option<JoinHandle<Result<SignedSecretKey>>>> = Mutex::new(None);
+
+/// Finding primes takes one core for seconds, so a first build starts on it while it does the rest.
+pub(crate) fn begin_if_missing(project: &Project) {
+    if !secret_path(project).exists() {
+        BEGUN
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get_or_insert_with(|| thread::spawn(generate));
+    }
+}
+
+/// RSA is the one kind that every apt and rpm accepts.
+fn generate() -> Result<SignedSecretKey> {
+    let mut parameters = SecretKeyParamsBuilder::default();
+    parameters
+        .key_type(KeyType::Rsa(3072))
+        .can_certify(true)
+        .can_sign(true)
+        .primary_user_id("ofedup repository".into());
+    parameters.build()?.generate(rand::thread_rng()).context("cannot make a key")
+}
+
 impl SigningKey {
     pub fn load_or_create(project: &Project, progress: Progress<'_>) -> Result<Self> {
         let path = secret_path(project);
@@ -59,14 +86,8 @@ impl SigningKey {
             return Ok(Self(SignedSecretKey::from_string(&armored).at("read", &path)?.0));
         }
         progress(&format!("making the signing key {}; keep a copy of it", path.display()));
-        // RSA is the one kind that every apt and rpm accepts.
-        let mut parameters = SecretKeyParamsBuilder::default();
-        parameters
-            .key_type(KeyType::Rsa(3072))
-            .can_certify(true)
-            .can_sign(true)
-            .primary_user_id("ofedup repository".into());
-        let key = parameters.build()?.generate(rand::thread_rng()).context("cannot make a key")?;
+        let begun = BEGUN.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let key = begun.and_then(|maker| maker.join().ok()).unwrap_or_else(generate)?;
         files::write_from(&path, key.to_armored_string(None.into())?.as_bytes(), 0o600, None)?;
         Ok(Self(key))
     }

@@ -9,7 +9,10 @@ use std::{
 use anyhow::{Result, bail, ensure};
 use ofedup_formats::Digest;
 use ofedup_model::BadInput;
-use ofedup_os::files::{self, AtPath};
+use ofedup_os::{
+    files::{self, AtPath},
+    parallel,
+};
 use walkdir::WalkDir;
 
 pub(crate) fn content_digest(path: &Path) -> Result<Digest> {
@@ -43,30 +46,25 @@ pub(crate) fn plain_mode(entry: &walkdir::DirEntry) -> Result<u32> {
 
 /// Covers names, contents, link targets and whether a file is executable. Times do not count.
 pub(crate) fn tree_digest(top: &Path) -> Result<Digest> {
-    let mut listing = Vec::new();
-    for item in walk(top) {
-        let (relative, entry) = item?;
-        let description = if entry.file_type().is_symlink() {
-            format!(
-                "link {}",
-                Digest::of(fs::read_link(entry.path())?.as_os_str().as_encoded_bytes())
-            )
-        } else if entry.file_type().is_file() {
-            format!("{:o} {}", plain_mode(&entry)?, files::digest(entry.path())?)
-        } else if entry.file_type().is_dir() {
-            "directory".to_owned()
-        } else {
-            return Err(BadInput(format!(
-                "{} is not a file, a directory or a link",
-                entry.path().display()
-            ))
-            .into());
-        };
-        listing.extend(
-            [description.as_bytes(), b" ", relative.as_os_str().as_encoded_bytes(), b"\0"].concat(),
-        );
+    let entries = walk(top).collect::<Result<Vec<_>>>()?;
+    let lines = parallel::map(&entries, parallel::cores(), |(relative, entry)| {
+        let path = relative.as_os_str().as_encoded_bytes();
+        Ok([describe(entry)?.as_bytes(), b" ", path, b"\0"].concat())
+    });
+    Ok(Digest::of(lines.into_iter().collect::<Result<Vec<_>>>()?.concat()))
+}
+
+fn describe(entry: &walkdir::DirEntry) -> Result<String> {
+    let (kind, path) = (entry.file_type(), entry.path());
+    if kind.is_symlink() {
+        Ok(format!("link {}", Digest::of(fs::read_link(path)?.as_os_str().as_encoded_bytes())))
+    } else if kind.is_file() {
+        Ok(format!("{:o} {}", plain_mode(entry)?, files::digest(path)?))
+    } else if kind.is_dir() {
+        Ok("directory".to_owned())
+    } else {
+        Err(BadInput(format!("{} is not a file, a directory or a link", path.display())).into())
     }
-    Ok(Digest::of(listing))
 }
 
 /// Copies what [`tree_digest`] covers. All files get one time, so make rebuilds none for its age.

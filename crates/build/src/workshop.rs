@@ -36,6 +36,7 @@ pub(crate) struct Workshop<'a> {
     root: &'a Path,
     /// Where the sandbox has `tree`.
     inside: String,
+    say: Box<dyn Fn(&str) + 'a>,
 }
 
 /// Every stage is built, and later seen, at the same path on every machine.
@@ -44,13 +45,19 @@ pub(crate) fn inside(stage: &str) -> String {
 }
 
 impl<'a> Workshop<'a> {
-    pub fn open(session: &Session<'_>, root: &'a Path, stage: &str, key: Digest) -> Result<Self> {
+    pub fn open(
+        session: &'a Session<'_>,
+        root: &'a Path,
+        stage: &'a str,
+        key: Digest,
+    ) -> Result<Self> {
         let draft = Draft::new(&session.project.cache, key)?;
         let [tree, output, tools] = [TREE, "output", "tools"].map(|name| draft.path(name));
         [&tree, &output, &tools].into_iter().try_for_each(|path| files::make_directory(path))?;
         let log_path = session.project.log(&session.stack.name, stage);
         files::write(&log_path, "")?;
-        Ok(Self { draft, tree, output, tools, log_path, root, inside: inside(stage) })
+        let say = Box::new(move |line: &str| session.say(&format!("{stage}: {line}")));
+        Ok(Self { draft, tree, output, tools, log_path, root, inside: inside(stage), say })
     }
 
     /// A directory beside the tree, which is not kept.
@@ -79,7 +86,7 @@ impl<'a> Workshop<'a> {
     ) -> Result<(ExitStatus, String)> {
         let log = File::options().append(true).open(&self.log_path).at("write", &self.log_path)?;
         let logged_before = log.metadata()?.len() as usize;
-        let status = sandbox.script(&self.inside, script, arguments).run_logged(&log)?;
+        let status = sandbox.script(&self.inside, script, arguments).run_logged(&log, &self.say)?;
         let said = fs::read(&self.log_path).at("read", &self.log_path)?;
         Ok((status, String::from_utf8_lossy(&said[logged_before..]).into_owned()))
     }

@@ -53,17 +53,26 @@ pub struct ImageSpec {
 }
 
 impl ImageSpec {
-    pub fn place(&self, cache: &Path) -> Result<PathBuf> {
+    fn place(&self, cache: &Path) -> Result<PathBuf> {
         let key = Digest::of(serde_json::to_vec(&(self, ASSETS, PACKAGES))?);
         Ok(cache.join("lab").join(key.short()))
     }
 
-    pub fn find_or_make(&self, cache: &Path, progress: &dyn Fn(&str)) -> Result<PathBuf> {
+    pub fn find_or_make(
+        &self,
+        cache: &Path,
+        offline: bool,
+        progress: &dyn Fn(&str),
+    ) -> Result<PathBuf> {
         let (images, image) = (cache.join("lab"), self.place(cache)?);
         let _lock =
             files::lock(&images.join("lock"), || progress("waiting for another lab's image"))?;
         if image.exists() {
             return Ok(image);
+        } else if offline {
+            bail!(
+                "--offline forbids making the nodes' image; run this once where there is a mirror"
+            );
         }
         if let Some(program) = ["mmdebstrap", "mke2fs", "unshare"]
             .into_iter()
@@ -110,7 +119,7 @@ impl ImageSpec {
         if !make
             .args(&self.kernels)
             .current_dir(draft.path())
-            .run_logged(&File::create(&log)?)?
+            .run_logged(&File::create(&log)?, progress)?
             .success()
         {
             let said = String::from_utf8_lossy(&std::fs::read(&log)?).into_owned();

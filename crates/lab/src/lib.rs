@@ -74,8 +74,7 @@ impl Lab {
     pub fn up(
         &self,
         nodes: &[NodeName],
-        image: &ImageSpec,
-        cache: &Path,
+        image: impl FnOnce() -> Result<PathBuf>,
         settings: (Accelerator, u32, bool),
         progress: &dyn Fn(&str),
     ) -> Result<Description> {
@@ -103,7 +102,7 @@ impl Lab {
             }
             None => {
                 let (accelerator, memory_mib, sriov) = settings;
-                let image = image.find_or_make(cache, progress)?;
+                let image = image()?;
                 self.create(
                     Description {
                         schema: Schema,

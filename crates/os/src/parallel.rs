@@ -1,6 +1,10 @@
-use std::sync::{
-    Mutex,
-    atomic::{AtomicUsize, Ordering},
+use std::{
+    sync::{
+        Mutex,
+        atomic::{AtomicUsize, Ordering},
+        mpsc::{RecvTimeoutError, channel},
+    },
+    time::Duration,
 };
 
 /// Applies `work` to each item on at most `width` threads, and keeps the order.
@@ -24,6 +28,41 @@ pub fn map<T: Sync, R: Send>(items: &[T], width: usize, work: impl Fn(&T) -> R +
     results.into_iter().map(|(_, result)| result).collect()
 }
 
+/// Does `work` on another thread, and meanwhile gives `tick` the number of each period that passes.
+pub fn with_ticks<R: Send>(
+    period: Duration,
+    tick: impl Fn(u32),
+    work: impl FnOnce() -> R + Send,
+) -> R {
+    let (running, ended) = channel::<()>();
+    std::thread::scope(|scope| {
+        let worker = scope.spawn(move || {
+            let _until_done = running;
+            work()
+        });
+        (1..)
+            .take_while(|_| ended.recv_timeout(period) == Err(RecvTimeoutError::Timeout))
+            .for_each(tick);
+        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ticks_are_counted_until_the_work_ends() {
+        let (sender, ticks) = channel();
+        let tick = |number| _ = sender.send(number);
+        let seen = with_ticks(Duration::from_millis(1), tick, move || {
+            Vec::from_iter(ticks.iter().take(3))
+        });
+        assert_eq!(seen, [1, 2, 3]);
+        assert_eq!(with_ticks(Duration::from_hours(1), |_| panic!(), || 7), 7);
+    }
 }

@@ -10,7 +10,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use ofedup_formats::text::tail;
+use ofedup_formats::text::{size, tail};
+
+use crate::parallel;
 
 /// Searched after `PATH`, which lacks them for ordinary users.
 pub const SYSTEM_PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
@@ -71,8 +73,8 @@ pub trait CommandExt {
     fn finish(&mut self) -> Result<Finished>;
     /// Its standard output, or an error with the last of what it said.
     fn run(&mut self) -> Result<String>;
-    /// Appends both streams to a log.
-    fn run_logged(&mut self, log: &File) -> Result<ExitStatus>;
+    /// Appends both streams to a log, and tells `progress` each minute that it still runs.
+    fn run_logged(&mut self, log: &File, progress: &dyn Fn(&str)) -> Result<ExitStatus>;
 }
 
 impl CommandExt for Command {
@@ -113,11 +115,13 @@ impl CommandExt for Command {
         Ok(finished.stdout)
     }
 
-    fn run_logged(&mut self, log: &File) -> Result<ExitStatus> {
-        self.stdout(log.try_clone()?)
-            .stderr(log.try_clone()?)
-            .start()?
-            .wait()
+    fn run_logged(&mut self, log: &File, progress: &dyn Fn(&str)) -> Result<ExitStatus> {
+        let mut child = self.stdout(log.try_clone()?).stderr(log.try_clone()?).start()?;
+        let tell = |minutes| {
+            let logged = size(log.metadata().map_or(0, |own| own.len()));
+            progress(&format!("still at work after {minutes} min; the log has {logged}"));
+        };
+        parallel::with_ticks(Duration::from_mins(1), tell, || child.wait())
             .context("cannot wait for a program")
     }
 }

@@ -21,6 +21,7 @@ use crate::{
     inputs::{Input, Origin, StageInputs},
     package::{self, Kind, Package, contents_of},
     session::Session,
+    signing,
     site_key::SiteKey,
     stage::content_digest,
     toolchain::Tools,
@@ -118,6 +119,8 @@ impl<'a> KernelInputs<'a> {
         if packages.is_empty() {
             packages = package_anew(stack, &workshop)?;
         }
+        // From here on a core is often free.
+        signing::begin_if_missing(session.project);
         let facts = facts::read_image(&workshop.output, release)?;
         facts::write_facts(&workshop.draft.path(KERNEL_FACTS_FILE), &facts)?;
         workshop.close()?.commit(packages, Default::default())
@@ -180,15 +183,15 @@ fn unpack(
         })
     });
     unpacked.into_iter().collect::<Result<()>>()?;
-    let mut adopted = Vec::new();
-    for (file, purpose) in packages {
-        if package::format_of(file)? == Some(stack.packaging) {
-            adopted.push(package::adopt(stack, file, *purpose, &workshop.draft)?);
-        }
-    }
+    let draft = &workshop.draft;
+    let adopted = parallel::map(packages, packages.len(), |(file, purpose)| {
+        let is_in_format = package::format_of(file)? == Some(stack.packaging);
+        is_in_format.then(|| package::adopt(stack, file, *purpose, draft)).transpose()
+    });
+    let adopted = adopted.into_iter().collect::<Result<Vec<_>>>()?;
     crate::tree::merge_lib(&workshop.output)?;
     crate::tree::merge_lib(&workshop.tree)?;
-    Ok(if adopted.len() == packages.len() { adopted } else { Vec::new() })
+    Ok(adopted.into_iter().collect::<Option<_>>().unwrap_or_default())
 }
 
 /// The recipe leaves a root in `DESTDIR`: the kernel, and in `usr/src` what modules build against.

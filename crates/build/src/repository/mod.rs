@@ -5,7 +5,7 @@ mod apt;
 mod yum;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
 };
@@ -21,7 +21,10 @@ use ofedup_model::{
         PublishedPackage, Release,
     },
 };
-use ofedup_os::files::{self, AtPath};
+use ofedup_os::{
+    files::{self, AtPath},
+    parallel,
+};
 use ofedup_spec::{KernelOrigin, Stack};
 
 use crate::{
@@ -159,6 +162,9 @@ impl Published {
     }
 }
 
+/// Each copy mostly waits for the disk.
+const COPIES_AT_ONCE: usize = 8;
+
 /// What a release holds besides its stages.
 pub(crate) struct Extras<'a> {
     pub support: Vec<PathBuf>,
@@ -190,14 +196,19 @@ pub(crate) fn publish(
             packages.push(package.clone());
         }
     }
-    for file in &support {
-        let package = package::describe(file, Purpose::Support)?;
-        let PublishedPackage { name, sha256, file: file_name, .. } = &package.published;
-        if !packages.iter().any(|own| own.published.name == *name) {
-            files::copy(file, &draft.path().join(file_name), 0o644, Some(*sha256))?;
-            packages.push(package);
-        }
-    }
+    let mut names: BTreeSet<_> = packages.iter().map(|own| own.published.name.clone()).collect();
+    let described = parallel::map(&support, parallel::cores(), |file| {
+        package::describe(file, Purpose::Support)
+    });
+    let described = described.into_iter().collect::<Result<Vec<_>>>()?;
+    let mut others = Vec::from_iter(support.iter().zip(described));
+    others.retain(|(_, package)| names.insert(package.published.name.clone()));
+    let copied = parallel::map(&others, COPIES_AT_ONCE, |(file, package)| {
+        let PublishedPackage { sha256, file: name, .. } = &package.published;
+        files::copy(file, &draft.path().join(name), 0o644, Some(*sha256))
+    });
+    copied.into_iter().collect::<Result<()>>()?;
+    packages.extend(others.into_iter().map(|(_, package)| package));
     packages.push(package::for_stack(stack, lock_id, entries, draft.path())?);
 
     files::write(&draft.path().join(KEYRING_FILE), key.enrol(&project.repository)?)?;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use ofedup_build::{distro_sources, read_document};
 use ofedup_lab::{BUSYBOX, ImageSpec};
 use ofedup_model::{Distro, Packaging, release::Release};
@@ -35,8 +35,5 @@ pub(super) fn find_or_make(tester: &Tester<'_>, release: &Release) -> Result<(Pa
         kernels: vec![if distro.vendor == "ubuntu" { "virtual" } else { "cloud-amd64" }.to_owned()],
         packages: PACKAGES.into_iter().map(str::to_owned).chain(more).collect(),
     };
-    if tester.offline && !image.place(&project.cache)?.exists() {
-        bail!("--offline forbids making the guests' image; test once where there is a mirror");
-    }
-    Ok((image.find_or_make(&project.cache, tester.progress)?, own.is_some()))
+    Ok((image.find_or_make(&project.cache, tester.offline, tester.progress)?, own.is_some()))
 }

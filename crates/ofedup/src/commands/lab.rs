@@ -70,16 +70,13 @@ fn up(
             .collect(),
         packages: cluster.lab.packages.iter().map(ToString::to_string).collect(),
     };
-    anyhow::ensure!(
-        !offline || image.place(&project.cache)?.exists(),
-        "--offline forbids making the nodes' image; run `lab up` once where there is a mirror"
-    );
+    let image = || image.find_or_make(&project.cache, offline, &progress);
     let settings = (
         accelerator,
         cluster.lab.memory_mib.map_or(DEFAULT_MEMORY_MIB, u32::from),
         cluster.lab.sriov,
     );
-    let machines = lab.up(&nodes, &image, &project.cache, settings, &progress)?.machines;
+    let machines = lab.up(&nodes, image, settings, &progress)?.machines;
     let as_json = |machine: &Machine| {
         json!({
             "name": machine.name,
