@@ -22,7 +22,16 @@ pub fn run(
     output: Output,
 ) -> Result<Status> {
     let project = Project::open(&global.file)?;
-    let surveyed = survey(&controller(&project, global, &Unwatched)?, arguments, false)?;
+    show(&controller(&project, global, &Unwatched)?, arguments, fails_on_drift, output)
+}
+
+pub(super) fn show(
+    controller: &Controller<'_>,
+    arguments: &Plan,
+    fails_on_drift: bool,
+    output: Output,
+) -> Result<Status> {
+    let surveyed = survey(controller, arguments, false)?;
     tell_of_outages(&surveyed, false);
     let surveys = surveyed.nodes;
     output.print(json!({ "nodes": surveys.iter().map(as_json).collect::<Vec<_>>() }), || {

@@ -59,8 +59,10 @@ fn check_no_run_is_open(controller: &Controller<'_>) -> Result<()> {
 
 pub fn rollout(arguments: &Rollout, global: &Global, output: Output) -> Result<Status> {
     if arguments.dry_run {
-        check_no_run_is_open(&controller(&Project::open(&global.file)?, global, &Unwatched)?)?;
-        return plan::run(&arguments.plan, false, global, output);
+        let project = Project::open(&global.file)?;
+        let controller = controller(&project, global, &Unwatched)?;
+        check_no_run_is_open(&controller)?;
+        return plan::show(&controller, &arguments.plan, false, output);
     }
     let (project, steering) =
         (Project::open_patiently(&global.file, &progress)?, &arguments.run.steering);

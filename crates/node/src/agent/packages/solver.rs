@@ -193,7 +193,7 @@ impl Solver {
     /// The actions and all that was said. A refusal may look like an empty list.
     pub fn resolve(&self, job: &Job<'_>) -> Result<(Vec<Action>, String)> {
         let finished = self.command_for(job, true)?.finish()?;
-        let said = tail(&format!("{}\n{}", finished.stdout, finished.stderr), 12);
+        let said = finished.last_lines(12);
         let is_solved = match self.program {
             Program::Yum => finished.stdout.contains("Success resolving dependencies"),
             // They fail whenever the answer is no.
