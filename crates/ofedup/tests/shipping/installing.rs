@@ -41,7 +41,7 @@ fn a_binary_that_is_not_static_says_so_of_a_node_without_its_libraries() {
         scratch.path(),
         r#"cargo install --quiet --locked --git "file://$(realpath "$TOP")" --root . ofedup
         mkdir -p node/{bin,dev} && touch node/dev/null && cp /bin/busybox node/bin
-        chroot node busybox --install -s /bin
+        chroot node /bin/busybox --install -s /bin
         echo 'for line; do :; done; exec chroot node sh -c "$line"' >ssh.sh
         for own in bin/ofedup "$OFEDUP"; do
           install -D "$own" "node/var/lib/ofedup/bin/$(sha256sum <"$own" | cut -c 1-64)"
