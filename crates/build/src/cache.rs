@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
 use anyhow::{Result, ensure};
@@ -42,6 +43,8 @@ pub(crate) struct Entry {
     pub key: Digest,
     pub directory: PathBuf,
     pub manifest: Manifest,
+    /// Known once this process has hashed the tree. Stages get it read-only.
+    is_tree_intact: OnceLock<bool>,
 }
 
 pub(crate) struct Draft {
@@ -77,13 +80,14 @@ impl Entry {
         let is_whole = manifest.files.iter().all(|(name, digest)| {
             files::digest(&directory.join(name)).is_ok_and(|found| found == *digest)
         });
-        is_whole.then_some(Self { key, directory, manifest })
+        is_whole.then_some(Self { key, directory, manifest, is_tree_intact: OnceLock::new() })
     }
 
     pub fn checked_tree(&self) -> Result<PathBuf> {
         let tree = self.directory.join(TREE);
+        let is_intact = || tree_digest(&tree).is_ok_and(|found| found == self.manifest.tree);
         ensure!(
-            tree_digest(&tree).is_ok_and(|found| found == self.manifest.tree),
+            *self.is_tree_intact.get_or_init(is_intact),
             "the cache entry {} has been altered; remove it and build again",
             self.directory.display()
         );
@@ -123,7 +127,9 @@ impl Draft {
             files::remove_tree(&destination)?;
         }
         match files::publish(directory, &destination) {
-            Ok(()) => Ok(Entry { key, directory: destination, manifest }),
+            Ok(()) => {
+                Ok(Entry { key, directory: destination, manifest, is_tree_intact: true.into() })
+            }
             Err(error) => Entry::at(&destination, key).ok_or(error),
         }
     }
@@ -140,4 +146,21 @@ pub(crate) fn remove_drafts(directory: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_that_was_altered_in_the_cache_is_refused() {
+        let (cache, key) = (tempfile::tempdir().unwrap(), Digest::of("inputs"));
+        let draft = Draft::new(cache.path(), key).unwrap();
+        files::write(&draft.path(TREE).join("verbs.h"), "as built").unwrap();
+        let tree = draft.commit(Vec::new(), Default::default()).unwrap().checked_tree().unwrap();
+        let found = || Entry::find(cache.path(), key).unwrap().checked_tree();
+        assert_eq!(found().unwrap(), tree);
+        files::write(&tree.join("verbs.h"), "edited").unwrap();
+        assert!(found().unwrap_err().to_string().contains("has been altered"));
+    }
 }

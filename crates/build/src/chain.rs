@@ -46,6 +46,7 @@ pub fn build(
     let store = Store::new(project, options.offline, progress);
     with_inputs(project, stacks, options, &store, progress, |all| {
         prepare(project, options)?;
+        signing::begin_if_missing(project);
         let mut toolchain = Toolchain::default();
         all.iter().map(|gathered| gathered.build(&mut toolchain)).collect()
     })

@@ -96,7 +96,7 @@ impl<'a> SiteKey<'a> {
                 modules.push((name, entry.into_path()));
             }
         }
-        let signed = parallel::map(&modules, parallel::cores(), |(name, path)| {
+        parallel::try_map(&modules, parallel::cores(), |(name, path)| {
             let bytes = fs::read(path).at("read", path)?;
             if ModuleFacts::read(&bytes).at("read", path)?.signer.is_none() {
                 let (name, signed) = self.sign_module(name, &bytes)?;
@@ -104,8 +104,7 @@ impl<'a> SiteKey<'a> {
                 fs::write(path.with_file_name(name), signed).at("write", path)?;
             }
             anyhow::Ok(())
-        });
-        signed.into_iter().collect::<Result<()>>()?;
+        })?;
         self.sign_image(&image.with_context(|| format!("the recipe left no {image_name}"))?)
     }
 

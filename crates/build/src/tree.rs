@@ -47,11 +47,11 @@ pub(crate) fn plain_mode(entry: &walkdir::DirEntry) -> Result<u32> {
 /// Covers names, contents, link targets and whether a file is executable. Times do not count.
 pub(crate) fn tree_digest(top: &Path) -> Result<Digest> {
     let entries = walk(top).collect::<Result<Vec<_>>>()?;
-    let lines = parallel::map(&entries, parallel::cores(), |(relative, entry)| {
+    let lines = parallel::try_map(&entries, parallel::cores(), |(relative, entry)| {
         let path = relative.as_os_str().as_encoded_bytes();
-        Ok([describe(entry)?.as_bytes(), b" ", path, b"\0"].concat())
-    });
-    Ok(Digest::of(lines.into_iter().collect::<Result<Vec<_>>>()?.concat()))
+        describe(entry).map(|kind| [kind.as_bytes(), b" ", path, b"\0"].concat())
+    })?;
+    Ok(Digest::of(lines.concat()))
 }
 
 fn describe(entry: &walkdir::DirEntry) -> Result<String> {

@@ -28,6 +28,15 @@ pub fn map<T: Sync, R: Send>(items: &[T], width: usize, work: impl Fn(&T) -> R +
     results.into_iter().map(|(_, result)| result).collect()
 }
 
+/// As [`map`]. Every item is tried, and the error is that of the first in order to fail.
+pub fn try_map<T: Sync, R: Send, E: Send>(
+    items: &[T],
+    width: usize,
+    work: impl Fn(&T) -> Result<R, E> + Sync,
+) -> Result<Vec<R>, E> {
+    map(items, width, work).into_iter().collect()
+}
+
 /// Does `work` on another thread, and meanwhile gives `tick` the number of each period that passes.
 pub fn with_ticks<R: Send>(
     period: Duration,

@@ -21,7 +21,6 @@ use crate::{
     inputs::{Input, Origin, StageInputs},
     package::{self, Kind, Package, contents_of},
     session::Session,
-    signing,
     site_key::SiteKey,
     stage::content_digest,
     toolchain::Tools,
@@ -119,8 +118,6 @@ impl<'a> KernelInputs<'a> {
         if packages.is_empty() {
             packages = package_anew(stack, &workshop)?;
         }
-        // From here on a core is often free.
-        signing::begin_if_missing(session.project);
         let facts = facts::read_image(&workshop.output, release)?;
         facts::write_facts(&workshop.draft.path(KERNEL_FACTS_FILE), &facts)?;
         workshop.close()?.commit(packages, Default::default())
@@ -174,21 +171,19 @@ fn unpack(
     let stack = session.stack;
     session.say(&format!("unpacking and reading the kernel {}", stack.kernel));
     let tops = [(true, &workshop.output), (false, &workshop.tree)];
-    let unpacked = parallel::map(&tops, tops.len(), |(is_runtime, top)| {
+    parallel::try_map(&tops, tops.len(), |(is_runtime, top)| {
         let own =
             packages.iter().filter(|(_, purpose)| (*purpose == Purpose::Runtime) == *is_runtime);
         own.into_iter().try_for_each(|(file, purpose)| {
             let name = package::describe(file, *purpose)?.published.file;
             package::extract(file, top).with_context(|| format!("cannot unpack {name}"))
         })
-    });
-    unpacked.into_iter().collect::<Result<()>>()?;
+    })?;
     let draft = &workshop.draft;
-    let adopted = parallel::map(packages, packages.len(), |(file, purpose)| {
+    let adopted = parallel::try_map(packages, packages.len(), |(file, purpose)| {
         let is_in_format = package::format_of(file)? == Some(stack.packaging);
         is_in_format.then(|| package::adopt(stack, file, *purpose, draft)).transpose()
-    });
-    let adopted = adopted.into_iter().collect::<Result<Vec<_>>>()?;
+    })?;
     crate::tree::merge_lib(&workshop.output)?;
     crate::tree::merge_lib(&workshop.tree)?;
     Ok(adopted.into_iter().collect::<Option<_>>().unwrap_or_default())

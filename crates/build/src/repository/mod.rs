@@ -197,17 +197,15 @@ pub(crate) fn publish(
         }
     }
     let mut names: BTreeSet<_> = packages.iter().map(|own| own.published.name.clone()).collect();
-    let described = parallel::map(&support, parallel::cores(), |file| {
+    let described = parallel::try_map(&support, parallel::cores(), |file| {
         package::describe(file, Purpose::Support)
-    });
-    let described = described.into_iter().collect::<Result<Vec<_>>>()?;
+    })?;
     let mut others = Vec::from_iter(support.iter().zip(described));
     others.retain(|(_, package)| names.insert(package.published.name.clone()));
-    let copied = parallel::map(&others, COPIES_AT_ONCE, |(file, package)| {
+    parallel::try_map(&others, COPIES_AT_ONCE, |(file, package)| {
         let PublishedPackage { sha256, file: name, .. } = &package.published;
         files::copy(file, &draft.path().join(name), 0o644, Some(*sha256))
-    });
-    copied.into_iter().collect::<Result<()>>()?;
+    })?;
     packages.extend(others.into_iter().map(|(_, package)| package));
     packages.push(package::for_stack(stack, lock_id, entries, draft.path())?);
 

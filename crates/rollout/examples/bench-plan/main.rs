@@ -71,7 +71,7 @@ impl Bench<'_> {
 
         let meter = Meter::start();
         let decode = |name: &NodeName| self.recording.replay(name)?.decode_all();
-        parallel::map(&self.nodes, FANOUT, decode).into_iter().collect::<Result<()>>()?;
+        parallel::try_map(&self.nodes, FANOUT, decode)?;
         let decoding = meter.read();
 
         println!("{} nodes sent {} MB, {wholes} of them in full", planned.len(), bytes / 1_000_000);
