@@ -157,3 +157,16 @@ fn whole(query: Query, program: &str) -> Result<Query> {
     ensure!(query.version.is_some() && query.psid.is_some(), "{program} names no version or PSID");
     Ok(query)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_query_that_ran_out_of_time_is_said_not_to_answer() {
+        let said = |script| failure("flint", &command("sh").args(["-c", script]).finish().unwrap());
+        assert_eq!(said("exit 124").to_string(), "flint did not answer within 60 s");
+        let killed = said("echo '-E- Burning failed'; kill -9 $$").to_string();
+        assert!(killed.contains("Burning failed"), "{killed}");
+    }
+}
