@@ -8,26 +8,12 @@ use serde::Deserialize;
 use crate::{Document, Located, words::check_word};
 
 macro_rules! recipes {
-    ($($name:literal),* $(,)?) => {
-        &[$(($name, include_str!(concat!("../recipes/", $name, ".toml")))),*]
+    ($($name:literal),*) => {
+        &[$(($name, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/recipes/", $name, ".toml")))),*]
     };
 }
 
-const BUILTIN: &[(&str, &str)] = recipes![
-    "autotools",
-    "beegfs",
-    "dkms",
-    "gpfs",
-    "kbuild",
-    "linux",
-    "lustre",
-    "module-assistant",
-    "nfs-rdma",
-    "nvidia",
-    "nvidia-fs",
-    "nvme-rdma",
-    "zfs",
-];
+const BUILTIN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/recipes.rs"));
 
 /// The shell functions that a recipe's script can call.
 pub const RECIPE_LIBRARY: &str = include_str!("../recipes/library.sh");
