@@ -13,6 +13,7 @@ use ofedup_kmod::{
     compression::MAX_UNPACKED_BYTES,
     initramfs::{Member, Members},
 };
+use ofedup_os::files::optional;
 
 use crate::overlays::Overlays;
 
@@ -151,17 +152,11 @@ impl Root {
             .unwrap_or_else(|| self.top.join(resolved.trim_start_matches('/')))
     }
 
-    /// Where a new file belongs, with every link on the way to it followed inside the root.
+    /// Where a file belongs, with the links of its directories followed inside the root. The last
+    /// part is to be replaced or removed, so it is never followed.
     pub fn place_for(&self, path: &str) -> io::Result<PathBuf> {
         let (directory, name) = path.rsplit_once('/').unwrap_or(("", path));
-        match self.resolve(directory) {
-            Err(error)
-                if error.kind() == io::ErrorKind::NotFound && self.link(directory).is_none() =>
-            {
-                Ok(self.place_for(directory)?.join(name))
-            }
-            resolved => Ok(self.on_disk(&resolved?).join(name)),
-        }
+        Ok(self.on_disk(&ToBeMade(self).resolve(directory)?).join(name))
     }
 
     pub(crate) fn open(&self, path: &str) -> io::Result<File> {
@@ -224,6 +219,23 @@ impl Files for Root {
     }
 }
 
+/// A root in which whatever is absent counts as a directory.
+struct ToBeMade<'a>(&'a Root);
+
+impl Files for ToBeMade<'_> {
+    fn link_target(&self, resolved: &str) -> io::Result<Option<String>> {
+        optional(self.0.link_target(resolved)).map(Option::flatten)
+    }
+
+    fn read_resolved(&self, resolved: &str, limit: u64) -> io::Result<Vec<u8>> {
+        self.0.read_resolved(resolved, limit)
+    }
+
+    fn list_resolved(&self, resolved: &str) -> io::Result<Vec<String>> {
+        self.0.list_resolved(resolved)
+    }
+}
+
 impl Files for Members {
     fn link_target(&self, resolved: &str) -> io::Result<Option<String>> {
         match self.get(resolved) {
@@ -269,6 +281,16 @@ mod tests {
         assert_eq!(root.text("/etc/absolute").unwrap(), "inside");
         assert_eq!(root.text("/etc/upward").unwrap(), "inside");
         assert_eq!(root.text("/etc/circle").unwrap_err().to_string(), "its links go in a circle");
+    }
+
+    #[test]
+    fn a_new_file_is_placed_inside_the_root_and_not_where_its_own_link_leads() {
+        let top = tempfile::tempdir().unwrap();
+        symlink("../../absent", top.path().join("dangling")).unwrap();
+        symlink("/elsewhere", top.path().join("link")).unwrap();
+        let place = |path| Root::new(top.path()).place_for(path).unwrap();
+        assert_eq!(place("/dangling/new/file"), top.path().join("absent/new/file"));
+        assert_eq!(place("/link"), top.path().join("link"));
     }
 
     #[test]

@@ -1,11 +1,6 @@
 //! Puts the hooks and a copy of this program into a root, and takes them out again.
 
-use std::{
-    fs,
-    io::{self, Read},
-    os::unix::fs::PermissionsExt,
-    path::PathBuf,
-};
+use std::{fs, io::Read, os::unix::fs::PermissionsExt, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use ofedup_model::{
@@ -13,7 +8,7 @@ use ofedup_model::{
     guard::{FileAction, FileChange, Installation, Mode, Order, Settings},
     names::GUARD_SETTINGS_FILE,
 };
-use ofedup_os::files::{self, optional};
+use ofedup_os::files;
 
 use crate::{Root, files::Files};
 
@@ -161,28 +156,6 @@ fn remove(root: &Root, dry_run: bool) -> Result<Vec<FileChange>> {
     Ok(changes)
 }
 
-/// Where a path lies on the disk, with the links of its directories followed inside the root. The
-/// last part is replaced or removed, and never followed.
 fn place(root: &Root, path: &str) -> Result<PathBuf> {
-    let (directory, name) = path.rsplit_once('/').context("a path has no directory")?;
-    let directory =
-        ToBeMade(root).resolve(directory).with_context(|| format!("cannot reach {path}"))?;
-    Ok(root.on_disk(&directory).join(name))
-}
-
-/// A root in which whatever is absent counts as a directory.
-struct ToBeMade<'a>(&'a Root);
-
-impl Files for ToBeMade<'_> {
-    fn link_target(&self, resolved: &str) -> io::Result<Option<String>> {
-        optional(self.0.link_target(resolved)).map(Option::flatten)
-    }
-
-    fn read_resolved(&self, resolved: &str, limit: u64) -> io::Result<Vec<u8>> {
-        self.0.read_resolved(resolved, limit)
-    }
-
-    fn list_resolved(&self, resolved: &str) -> io::Result<Vec<String>> {
-        self.0.list_resolved(resolved)
-    }
+    root.place_for(path).with_context(|| format!("cannot reach {path}"))
 }
