@@ -169,14 +169,14 @@ fn there_and_back(node: &Node, meanwhile: impl FnOnce()) {
 
     agent.steps(&[Step::Pin, Step::Install]);
     assert_eq!(
-        node.shell("cat /srv/verbs /tmp/scripts; systemctl is-enabled openibd lnet; ls /lib/modules; rpm -qa 'gpg*'"),
+        node.shell("cat /srv/verbs /var/tmp/scripts; systemctl is-enabled openibd lnet; ls /lib/modules; rpm -qa 'gpg*'"),
         format!("new\nold\nnew no\nenabled\nenabled\n{OLD_KERNEL}\n5.2-1.x86_64")
     );
     meanwhile();
     node.shell("rm -r /var/lib/ofedup/runs/run/repository /packages/*");
     agent.steps(&[Step::Undo]);
     assert_eq!(node.shell(FINGERPRINT), before);
-    assert_eq!(node.shell("tail -n 1 /tmp/scripts"), "old");
+    assert_eq!(node.shell("tail -n 1 /var/tmp/scripts"), "old");
 }
 
 /// The site's limit would take the oldest kernel, which is the way back.
@@ -210,7 +210,10 @@ fn dnf5_installs_what_it_said_and_rpm_puts_all_back() {
         files::make_directory(&programs).unwrap();
         let mirror = ["indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"];
         let mirrors = command("apt-get").args(mirror).run().unwrap();
+        // A mirror's copy of sid expires within a week, so this machine's own rule on that holds.
+        let expiry = command("apt-config").args(["dump", "Acquire::Check-Valid-Until"]).run();
         let mut make = command("mmdebstrap");
+        make.args(expiry.unwrap().lines().map(|setting| format!("--aptopt={setting}")));
         make.args([
             "--variant=extract",
             "--include=dnf5,rpm,dash,coreutils,findutils,sed,systemd,base-files",

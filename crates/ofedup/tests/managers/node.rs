@@ -18,7 +18,7 @@ use tempfile::TempDir;
 
 /// As on the RHEL family, `/lib` is a link and the menu is made of BLS entries.
 const LAYOUT: &str = r#"
-mkdir -p boot/grub2 etc/rpm root run tmp usr/lib/modules usr/lib/systemd var/tmp var/log
+mkdir -p boot/grub2 etc/rpm home root run tmp usr/lib/modules usr/lib/systemd var/tmp var/log
 for name in bin sbin lib lib64; do ln -s usr/$name $name; done
 echo 'root:x:0:0::/root:/bin/sh' >etc/passwd; echo 'root:x:0:' >etc/group
 echo '%_dbpath /var/lib/rpm' >etc/rpm/macros

@@ -43,12 +43,12 @@ file srv/tools/one 'old\n'
 file srv/tools/manual
 ln tree/srv/tools/one tree/srv/tools/two
 ln -s one tree/srv/tools/link
-pack old tools 2 'Epoch: 1' %post 'echo old >>/tmp/scripts'
+pack old tools 2 'Epoch: 1' %post 'echo old >>/var/tmp/scripts'
 file etc/rdma.conf 'new\n'
 file srv/tools/one 'new\n'
 file srv/tools/three
 # shellcheck disable=SC2016 # for the package's script
-pack new tools 1 'Epoch: 1' 'Requires: helper' %post 'echo "new $RUN_FW_UPDATER" >>/tmp/scripts'
+pack new tools 1 'Epoch: 1' 'Requires: helper' %post 'echo "new $RUN_FW_UPDATER" >>/var/tmp/scripts'
 
 file srv/verbs 'old\n'
 file usr/lib/systemd/system/lnet.service '[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=sysinit.target\n'
