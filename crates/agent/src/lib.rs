@@ -30,6 +30,7 @@ use ofedup_os::{
 use ofedup_protocol::wire::{GREETING, MAX_LINE_BYTES, Reply, Request};
 
 use ofedup_collect::Root;
+use probes::perftest::Perftest;
 use services::job_daemon;
 use steps::diskless;
 pub use steps::{deadline::deadline, rescue::rescue, work};
@@ -45,18 +46,19 @@ pub fn serve() -> Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
     writeln!(output, "\n{GREETING}")?;
     binaries::remove_others(binaries::GRACE);
+    let mut perftest = Perftest::default();
     loop {
         let mut line = String::new();
         if input.by_ref().take(MAX_LINE_BYTES).read_line(&mut line)? == 0 {
             return Ok(());
         }
-        let reply = answer(serde_json::from_str(&line)?, &mut input)
+        let reply = answer(serde_json::from_str(&line)?, &mut input, &mut perftest)
             .unwrap_or_else(|error| Reply::Failed(format!("{error:#}")));
         writeln!(output, "{}", serde_json::to_string(&reply)?)?;
     }
 }
 
-fn answer(request: Request, input: &mut impl Read) -> Result<Reply> {
+fn answer(request: Request, input: &mut impl Read, perftest: &mut Perftest) -> Result<Reply> {
     let store = Store::of_this_machine();
     match request {
         Request::Snapshot(scope) => {
@@ -85,6 +87,8 @@ fn answer(request: Request, input: &mut impl Read) -> Result<Reply> {
             return ofedup_collect::read_counters(&port).map(Reply::Text);
         }
         Request::Probe(probes) => return Ok(Reply::Probed(probes::run_all(&probes))),
+        Request::Equipment => return Ok(Reply::Equipment(probes::perftest::equipment())),
+        Request::Perftest(order) => return perftest.carry_out(&order),
         Request::PlanFence(daemons) => return job_daemon::planned(&daemons).map(Reply::Fence),
         Request::State => return Ok(Reply::State(Box::new(store.state()?))),
         Request::OpenState => {

@@ -9,7 +9,7 @@ use anyhow::Result;
 use ofedup_model::setup::network::IpNet;
 use ofedup_os::process::{CommandExt, within};
 
-pub(super) fn by_interface() -> Result<BTreeMap<String, BTreeSet<IpNet>>> {
+pub fn by_interface() -> Result<BTreeMap<String, BTreeSet<IpNet>>> {
     let listing = within("ip", Duration::from_secs(30))
         .args(["-o", "address", "show", "up", "scope", "global"])
         .run()?;

@@ -2,7 +2,7 @@
 //! cannot be read is recorded, and the rest is still read.
 
 mod activity;
-mod addresses;
+pub mod addresses;
 mod boot;
 mod boot_origin;
 mod boot_scripts;

@@ -23,6 +23,8 @@ pub struct Gate {
     #[serde(deserialize_with = "node_set")]
     #[schemars(with = "String")]
     pub peers: NodeSet,
+    /// Whether each port must be as fast after the change as before it.
+    pub bandwidth: bool,
 }
 
 /// `[group.NAME.gate]`. Each key takes the place of the one that a larger group or `[gate]` has.
@@ -39,6 +41,7 @@ pub(crate) struct GroupGate {
     #[serde(deserialize_with = "optional_node_set")]
     #[schemars(with = "String")]
     peers: Option<NodeSet>,
+    bandwidth: Option<bool>,
 }
 
 impl GroupGate {
@@ -48,6 +51,7 @@ impl GroupGate {
             command_timeout: self.command_timeout.unwrap_or(general.command_timeout),
             settle: self.settle.unwrap_or(general.settle),
             peers: self.peers.as_ref().unwrap_or(&general.peers).clone(),
+            bandwidth: self.bandwidth.unwrap_or(general.bandwidth),
         }
     }
 }
@@ -105,6 +109,7 @@ impl Default for Gate {
             command_timeout: Duration::from_mins(10),
             settle: Duration::from_mins(2),
             peers: NodeSet::default(),
+            bandwidth: true,
         }
     }
 }

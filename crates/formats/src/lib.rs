@@ -25,6 +25,7 @@ pub mod openpgp;
 mod origin;
 pub mod package_log;
 pub mod pci;
+pub mod perftest;
 pub mod procfs;
 pub mod repositories;
 pub mod routes;

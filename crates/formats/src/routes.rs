@@ -1,6 +1,9 @@
-//! The kernel's IPv4 routes and addresses, as `/proc/net` lists them.
+//! The kernel's routes, rules and addresses, as `/proc/net` and `ip` list them.
 
-use std::{collections::BTreeSet, net::Ipv4Addr};
+use std::{
+    collections::BTreeSet,
+    net::{IpAddr, Ipv4Addr},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +51,43 @@ pub fn local_addresses(text: &str) -> BTreeSet<Ipv4Addr> {
     text.lines().map(str::trim).filter_map(local).collect()
 }
 
+/// A route as `ip -o route show table all` prints it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ListedRoute {
+    /// `default`, an address, or a subnet.
+    pub to: String,
+    pub via: Option<IpAddr>,
+    pub interface: String,
+    /// Absent for the main table, and for one that has a name.
+    pub table: Option<u32>,
+    pub metric: u32,
+}
+
+fn after<'a>(line: &'a str, key: &str) -> Option<&'a str> {
+    line.split_whitespace().skip_while(|word| *word != key).nth(1)
+}
+
+/// The routes that have an interface and a metric.
+pub fn listed_routes(listing: &str) -> Vec<ListedRoute> {
+    let route = |line: &str| {
+        Some(ListedRoute {
+            to: line.split_whitespace().next()?.to_owned(),
+            via: after(line, "via").and_then(|word| word.parse().ok()),
+            interface: after(line, "dev")?.to_owned(),
+            table: after(line, "table").and_then(|word| word.parse().ok()),
+            metric: after(line, "metric")?.parse().ok()?,
+        })
+    };
+    listing.lines().filter_map(route).collect()
+}
+
+/// The rules of `ip rule show` that lead from one address to a numbered table.
+pub fn listed_rules(listing: &str) -> Vec<(IpAddr, u32)> {
+    let rule =
+        |line| Some((after(line, "from")?.parse().ok()?, after(line, "lookup")?.parse().ok()?));
+    listing.lines().filter_map(rule).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -67,6 +107,26 @@ mod tests {
             let (interface, has_gateway) = ("ib0".to_owned(), gateway != 0);
             let expected = Route { interface, destination, prefix_length: length, has_gateway };
             assert_eq!(parse(&text), [expected]);
+        }
+    }
+
+    #[test]
+    fn any_listed_route_and_rule_keeps_its_table() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let (via, table) = (IpAddr::from(Ipv4Addr::from(rng.u32(..))), rng.u32(..));
+            let listing = format!(
+                "default via {via} dev ib0.8001 table {table} proto static metric 7 linkdown \n\
+                 local 10.0.0.1 dev ib0 table local proto kernel scope host\n"
+            );
+            let (to, interface) = ("default".to_owned(), "ib0.8001".to_owned());
+            let route =
+                ListedRoute { to, via: Some(via), interface, table: Some(table), metric: 7 };
+            assert_eq!(listed_routes(&listing), [route]);
+            let rules = format!(
+                "0:\tfrom all lookup local\n1000:\tfrom {via} lookup {table} proto static\n"
+            );
+            assert_eq!(listed_rules(&rules), [(via, table)]);
         }
     }
 

@@ -103,7 +103,17 @@ pub const PARSERS: &[(&str, Parser)] = parsers! { |bytes, text|
         ofedup_formats::job_settings::variables("f", text, ""),
         ofedup_formats::job_settings::login_memlock("f", text, "soft"),
     ),
-    "routes" => (ofedup_formats::routes::parse(text), ofedup_formats::routes::local_addresses(text)),
+    "perftest" => (
+        ofedup_formats::perftest::figure(text),
+        ofedup_formats::perftest::has_option(text, "--use_cuda"),
+        ofedup_formats::perftest::is_listening(text, 18515),
+    ),
+    "routes" => (
+        ofedup_formats::routes::parse(text),
+        ofedup_formats::routes::local_addresses(text),
+        ofedup_formats::routes::listed_routes(text),
+        ofedup_formats::routes::listed_rules(text),
+    ),
     "kubernetes" => (
         ofedup_formats::kubernetes::nodes(text).map(|all| all.iter().flat_map(|it| it.cordoned_by()).count()),
         ofedup_formats::kubernetes::pods(text),

@@ -1,6 +1,7 @@
 //! The types that ofedup stores and exchanges. `docs/formats.md` lists the stored ones.
 
 pub mod auster;
+pub mod bandwidth;
 pub mod catalogue;
 pub mod change;
 pub mod distro;

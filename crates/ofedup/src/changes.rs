@@ -135,8 +135,12 @@ fn headline(change: &ChangeRecord) -> String {
         (Kind::Reboot, ..) => "reboot   the node".to_owned(),
         (Kind::Initramfs, ..) => format!("rebuild  the initramfs of {name}"),
         (Kind::BootDefault, ..) => format!("default  {name} {before} -> {after}"),
-        (Kind::KernelArgument, _, None) => format!("boot     without {name}={before}"),
-        (Kind::KernelArgument, ..) => format!("boot     with {name}={after}"),
+        (Kind::KernelArgument, _, None) => {
+            format!("boot     without {name}={before}").trim_end_matches('=').into()
+        }
+        (Kind::KernelArgument, ..) => {
+            format!("boot     with {name}={after}").trim_end_matches('=').into()
+        }
         (Kind::Running, ..) => format!("run      {name} {before} -> {after}"),
         (Kind::Image, ..) => format!("switch   {name} {before} -> {after}"),
         (Kind::Guard, None, _) => format!("install  the {name}, in {after} mode"),

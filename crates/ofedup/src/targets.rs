@@ -232,24 +232,29 @@ fn check_is_root(root: &Path) -> Result<(), BadInput> {
     Err(BadInput(format!("{} {why}", root.display())))
 }
 
-pub fn chosen(look: &Look, global: &Global) -> Result<Vec<Target>> {
-    let nodes = match (&look.root, &look.nodes) {
-        (Some(root), _) => {
-            check_is_root(root)?;
-            return Ok(vec![Target::Root(root.display().to_string(), Root::new(root))]);
-        }
-        (_, Nodes { nodes: Some(named), .. }) => narrowed(named.clone(), &look.nodes)?,
+/// The nodes that `-w`, `-g` or `--all` names. With none of those, it is empty outside the lab.
+pub fn remote(nodes: &Nodes, global: &Global) -> Result<NodeSet> {
+    Ok(match nodes {
+        Nodes { nodes: Some(named), .. } => narrowed(named.clone(), nodes)?,
         // This machine is no part of the lab.
-        _ if global.aim() == Destination::Lab => {
-            in_cluster(&look.nodes, &global.project()?.cluster)?
-        }
-        (_, Nodes { group: None, all: false, exclude: Some(_), .. }) => {
+        _ if global.aim() == Destination::Lab => in_cluster(nodes, &global.project()?.cluster)?,
+        Nodes { group: None, all: false, exclude: Some(_), .. } => {
             return Err(BadInput("--exclude needs -w, -g or --all".to_owned()).into());
         }
-        (_, Nodes { group: None, all: false, .. }) => return Ok(vec![Target::this_machine()]),
-        _ => in_cluster(&look.nodes, &global.project()?.cluster)?,
-    };
-    Ok(nodes.iter().cloned().map(Target::Remote).collect())
+        Nodes { group: None, all: false, .. } => NodeSet::default(),
+        _ => in_cluster(nodes, &global.project()?.cluster)?,
+    })
+}
+
+pub fn chosen(look: &Look, global: &Global) -> Result<Vec<Target>> {
+    if let Some(root) = &look.root {
+        check_is_root(root)?;
+        return Ok(vec![Target::Root(root.display().to_string(), Root::new(root))]);
+    }
+    Ok(match remote(&look.nodes, global)? {
+        nodes if nodes.is_empty() => vec![Target::this_machine()],
+        nodes => nodes.iter().cloned().map(Target::Remote).collect(),
+    })
 }
 
 /// As [`chosen`], but with no target unless one is named.

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{TargetRelease, vendor_removal::VendorRemoval};
 pub use baseline::{baseline, complete, narrow, unchecked};
-pub use findings::failing_commands;
+pub use findings::{bandwidth_unchecked, failing_commands};
 pub(crate) use findings::{baseline_unknown, transient_mounts, untested};
 pub use probes::possible_probes;
 
@@ -202,6 +202,7 @@ impl<'a> GateCriteria<'a> {
         let mut baseline = self.transaction.baseline.clone();
         for gone in self.lasting_changes().flat_map(|change| &change.expected_losses) {
             baseline.ports.remove(gone);
+            baseline.bandwidth.remove(gone);
             baseline.passing_checks.remove(&Check::Pingpong(gone.clone()));
             baseline.rdma_addresses.remove(gone);
             baseline.lnet_addresses.retain(|nid| nid.split('@').next() != gone.split('/').next());

@@ -174,7 +174,8 @@ fn plan_setup(
     cache: &PlanCache,
     setup: &Setup,
 ) -> ofedup_setup::Planned {
-    let tree = if setup.modprobe.is_some() { cache.tree(snapshot, target) } else { &target.tree };
+    let names_modules = setup.modprobe.is_some() || setup.boot.is_some();
+    let tree = if names_modules { cache.tree(snapshot, target) } else { &target.tree };
     let next = Some(NextModules { kernel: &tree.kernel, store: &tree.facts });
     let mut planned = ofedup_setup::plan(setup, &ofedup_setup::Node { snapshot, next });
     planned.findings.extend(openibd::disabled_too_early(snapshot, &target.release, setup));

@@ -242,6 +242,9 @@ pub struct Baseline {
     /// The ports whose links already had errors, by their lasting names.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub erring_ports: BTreeSet<String>,
+    /// The bandwidth of each port that was measured, by its lasting name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub bandwidth: BTreeMap<String, ofedup_model::bandwidth::PortBaseline>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -11,6 +11,7 @@ use crate::{
 };
 use ofedup_model::{
     Snapshot,
+    bandwidth::{Equipment, PerftestOrder},
     examination::{CheckReport, CheckRequest},
     guard::{Installation, Order},
     snapshot::{Scope, SnapshotDelta},
@@ -86,6 +87,9 @@ pub enum Request {
     Log,
     Modprobe(Vec<String>),
     Probe(Vec<ofedup_model::gate::Probe>),
+    /// The ports that perftest can measure.
+    Equipment,
+    Perftest(Box<PerftestOrder>),
     RunCommand {
         command: String,
         timeout_seconds: u64,
@@ -130,6 +134,10 @@ pub enum Reply {
     Text(String),
     /// The outcome of each probe, in order.
     Probed(Vec<Result<(), String>>),
+    Equipment(Equipment),
+    /// The TCP port on which perftest waits.
+    Listening(u16),
+    Measured(f64),
     Failed(String),
 }
 

@@ -16,6 +16,7 @@ use ofedup_base::Digest;
 use ofedup_formats::dpkg::Transition;
 use ofedup_model::{
     NodeName, Snapshot,
+    bandwidth::{Equipment, PerftestOrder, TestEnd},
     examination::{CheckReport, CheckRequest},
     gate::Probe,
     guard::{Installation, Order},
@@ -187,6 +188,25 @@ impl Node {
     /// The outcome of each, in order.
     pub fn probe(&mut self, probes: &[Probe]) -> Result<Vec<Result<(), String>>, Error> {
         ask!(self, &Request::Probe(probes.to_vec()), Reply::Probed(outcomes) if outcomes.len() == probes.len() => outcomes)
+    }
+
+    pub fn equipment(&mut self) -> Result<Equipment, Error> {
+        ask!(self, &Request::Equipment, Reply::Equipment(equipment) => equipment)
+    }
+
+    /// Starts perftest's server, and returns the TCP port on which it waits.
+    pub fn perftest_listen(&mut self, end: TestEnd) -> Result<u16, Error> {
+        ask!(self, &Request::Perftest(Box::new(PerftestOrder::Listen(end))), Reply::Listening(port) => port)
+    }
+
+    /// Runs perftest's client, and returns its figure.
+    pub fn perftest_send(&mut self, end: TestEnd, host: &str, tcp_port: u16) -> Result<f64, Error> {
+        let order = PerftestOrder::Send { end, host: host.to_owned(), tcp_port };
+        ask!(self, &Request::Perftest(Box::new(order)), Reply::Measured(figure) if figure > 0.0 => figure)
+    }
+
+    pub fn perftest_stop(&mut self) -> Result<(), Error> {
+        self.order(&Request::Perftest(Box::new(PerftestOrder::Stop)))
     }
 
     pub fn planned_fence(&mut self, daemons: Vec<String>) -> Result<JobDaemon, Error> {

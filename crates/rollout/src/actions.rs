@@ -29,6 +29,7 @@ use crate::{
     Controller, StackId, acting,
     acting::{Acted, failed, here},
     backend::{self, Backend},
+    bandwidth::{Drained, gate::Peers},
     gating,
     gating::Look,
     goal::Goal,
@@ -51,6 +52,7 @@ pub(crate) struct Actions<'a> {
     /// Connections that no order is using.
     idle: Mutex<BTreeMap<NodeName, Node>>,
     in_use: AtomicUsize,
+    drained: Drained,
 }
 
 /// What carrying out one order needs to know.
@@ -85,6 +87,7 @@ impl<'a> Actions<'a> {
             allows_work,
             idle: Mutex::default(),
             in_use: AtomicUsize::new(0),
+            drained: Drained::default(),
         })
     }
 
@@ -107,6 +110,7 @@ impl<'a> Actions<'a> {
         };
         let backend = &*backend::of(self.controller.project, name, assigned.member.is_diskless);
         let answer = Visit { actions: self, assigned, holder, node: &mut node, backend }.act(order);
+        self.drained.withdraw(name);
         self.idle().insert(name.clone(), node);
         self.in_use.fetch_sub(1, Ordering::Relaxed);
         answer.unwrap_or_else(|error| match error {
@@ -232,7 +236,14 @@ impl<'a> Visit<'a> {
         }
         let say = |line: &str| controller.observer.say(&format!("{}: {line}", member.name));
         let (gate, baseline) = (self.gate_table(), &mut transaction.baseline);
-        gating::complete_baseline(self.node, baseline, gate, say)?;
+        let (peers, bandwidth) = (self.offer_as_peer(), gate.bandwidth && !member.is_server);
+        gating::complete_baseline(
+            self.node,
+            baseline,
+            &Gate { bandwidth, ..gate.clone() },
+            peers,
+            say,
+        )?;
         let are_named = !gate.peers.is_empty();
         let can_send = baseline.passing_checks.iter().any(|check| matches!(check, Check::Rping(_)));
         if !baseline.ports.is_empty() && (are_named || can_send) {
@@ -286,7 +297,23 @@ impl<'a> Visit<'a> {
             }
             TrafficVerdict::Passed => {}
         }
-        gating::finish(self.node, (&criteria, &snapshot), (commands, gate.command_timeout), say)
+        let peers = (!criteria.is_rollback()).then(|| self.offer_as_peer()).flatten();
+        gating::finish(
+            self.node,
+            (&criteria, &snapshot),
+            (commands, gate.command_timeout),
+            peers,
+            say,
+        )
+    }
+
+    /// Lets other nodes measure against this one until its order ends, if a scheduler has drained it.
+    fn offer_as_peer(&self) -> Option<Peers<'a>> {
+        let (Actions { controller, drained, .. }, member) = (self.actions, &self.assigned.member);
+        (member.is_scheduled && !member.is_server && self.gate_table().bandwidth).then(|| {
+            drained.offer(&member.name);
+            Peers { name: &member.name, ssh: &controller.ssh, drained }
+        })
     }
 
     fn fabric(&mut self, baseline: &Baseline) -> OverSsh<'_> {

@@ -1,4 +1,4 @@
-//! Tries the site's gate commands while planning, so that one which fails anyway shows in the plan.
+//! What a plan says of the gate from the cluster file: commands that fail anyway, and tests that are left out.
 
 use std::collections::BTreeMap;
 
@@ -11,6 +11,31 @@ use crate::{Controller, PlannedNode, SchedulerView};
 const NODES_OF_A_KIND: usize = 8;
 
 impl Controller<'_> {
+    pub(crate) fn note_unchecked_bandwidth(
+        &self,
+        nodes: &mut [PlannedNode],
+        scheduler: &SchedulerView,
+    ) {
+        let cluster = &self.project.cluster;
+        for PlannedNode { node, planned, .. } in nodes.iter_mut().filter(|it| it.needs_run()) {
+            let Ok(planned) = planned else { continue };
+            let why = if !planned.summary.has_active_port {
+                continue;
+            } else if !cluster.gate_of(node).bandwidth {
+                "`gate.bandwidth` is false"
+            } else if cluster.server_of(node).is_some() {
+                "it is a server"
+            } else if !scheduler.view.contains_key(node)
+                && !planned.summary.activity.work.is_empty()
+            {
+                "it is in use, and no scheduler drains it"
+            } else {
+                continue;
+            };
+            planned.plan.findings.push(ofedup_plan::gate::bandwidth_unchecked(why));
+        }
+    }
+
     /// It leaves out every node that has work, which the command might disturb.
     pub(crate) fn try_gate_commands(&self, nodes: &mut [PlannedNode], scheduler: &SchedulerView) {
         let (cluster, mut tried) = (&self.project.cluster, BTreeMap::new());

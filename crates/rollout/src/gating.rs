@@ -10,7 +10,10 @@ use ofedup_plan::gate::{self, GateCriteria, Judgement, link_errors};
 use ofedup_protocol::{transaction::Baseline, wire::Request};
 use ofedup_remote::{Error, Node};
 
-use crate::acting::{Acted, failed};
+use crate::{
+    acting::{Acted, failed},
+    bandwidth::{self, gate::Peers},
+};
 
 /// What one look of a gate found, unless the node has failed for good.
 pub(crate) enum Look {
@@ -44,6 +47,7 @@ pub(crate) fn complete_baseline(
     node: &mut Node,
     baseline: &mut Baseline,
     gate: &ofedup_config::Gate,
+    peers: Option<Peers<'_>>,
     say: impl Fn(&str),
 ) -> Acted {
     let say_failed = |why: &str| say(&format!("before any change, {why}"));
@@ -70,6 +74,9 @@ pub(crate) fn complete_baseline(
             Err(Error::Failed(why)) => say_failed(&why),
             ran => baseline.passing_commands.push(ran.map(|()| command.clone())?),
         }
+    }
+    if gate.bandwidth {
+        baseline.bandwidth = bandwidth::gate::baseline(node, &snapshot, peers, &say)?;
     }
     let mut erring = link_errors::lately_erring_ports(&snapshot);
     erring.extend(watch_links(node, &snapshot)?);
@@ -119,15 +126,17 @@ pub(crate) fn compare_and_test(
     Ok(if faults.is_empty() { look } else { Look::Pending(Answer::NotYet(some_of(faults))) })
 }
 
-/// Ends a gate that has passed so far. Runs the site's commands, and says what the node lacks all
-/// the same.
+/// Ends a gate that has passed so far. Runs the site's commands, measures the bandwidth, and says
+/// what the node lacks all the same.
 pub(crate) fn finish(
     node: &mut Node,
     (criteria, passed): (&GateCriteria<'_>, &Snapshot),
     (commands, timeout): (&[String], Duration),
+    peers: Option<Peers<'_>>,
     say: impl Fn(&str),
 ) -> Acted<Answer> {
     commands.iter().try_for_each(|line| node.run_site_command(line, timeout))?;
+    bandwidth::gate::require_as_fast(node, (criteria, passed), peers, &say)?;
     // An undo cannot mend a link, so errors never fail one.
     if !criteria.is_rollback() {
         let (mut erring, before) = (watch_links(node, passed)?, criteria.baseline().erring_ports);

@@ -4,6 +4,7 @@ mod acting;
 mod actions;
 pub mod apply;
 mod backend;
+mod bandwidth;
 mod comparison;
 mod controller;
 mod engine;
@@ -33,6 +34,7 @@ mod status;
 mod traffic;
 mod undo;
 
+pub use bandwidth::{Survey, SurveyOptions};
 pub use controller::{Controller, Observer};
 pub use history::PastRun;
 pub use idleness::allows_work;

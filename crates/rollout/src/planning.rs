@@ -180,6 +180,7 @@ impl Controller<'_> {
         }
         if !request.only_stages {
             self.try_gate_commands(&mut node_plans, &scheduler_view);
+            self.note_unchecked_bandwidth(&mut node_plans, &scheduler_view);
         }
         Ok(ClusterPlan { nodes: node_plans, scheduler_view })
     }

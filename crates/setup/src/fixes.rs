@@ -5,11 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use ofedup_model::{
     Change, Fix, Needs, Resource, Snapshot,
     catalogue::modules::is_rdma,
-    change::{Commands, LiveCommands, Replacement},
     setup::{Content, memlock::Memlock, modules::LOAD_FILE},
 };
 
-use crate::{Draft, draft::live_setting, memlock, modprobe};
+use crate::{Draft, boot, memlock, modprobe};
 
 /// The boot default is left to the planner, which takes it for the kernel to run.
 pub(crate) fn draft(fixes: &BTreeSet<Fix>, snapshot: &Snapshot, draft: &mut Draft<'_>) {
@@ -88,19 +87,7 @@ fn load_at_boot(modules: &[&str], snapshot: &Snapshot, draft: &mut Draft<'_>) {
     let mut lines = Vec::from_iter(before.lines());
     lines.extend(modules.iter().filter(|module| !before.lines().any(|line| line == **module)));
     draft.file(LOAD_FILE, Some(lines.join("\n") + "\n"), Needs::Nothing);
-    for module in modules {
-        // An undo leaves it loaded, since a job may have come to use it.
-        let start = vec![["modprobe", "--", module].map(str::to_owned).to_vec()];
-        let apply = Commands { stop: Vec::new(), start };
-        let commands = LiveCommands { apply, undo: Commands::default() };
-        let values = Replacement::new("not loaded", "loaded");
-        let setting = live_setting(
-            format!("the module {module}, which a rollback leaves loaded:"),
-            values,
-            commands,
-        );
-        draft.changes.push(Change::new(setting, Needs::Nothing));
-    }
+    draft.changes.extend(modules.iter().map(|module| boot::loading(module)));
 }
 
 #[cfg(test)]

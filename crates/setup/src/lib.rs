@@ -1,12 +1,15 @@
 //! From what the cluster file declares for a node, and a snapshot, to the changes that it needs.
 //! Each area is a pure function that says what it wants; showing, applying and undoing are shared.
 
+mod boot;
 mod draft;
 pub mod firmware;
 mod fixes;
+mod lnet;
 mod memlock;
 mod modprobe;
 pub mod network;
+mod qos;
 pub mod sriov;
 
 use std::collections::BTreeMap;
@@ -28,6 +31,24 @@ pub struct Node<'a> {
     pub next: Option<NextModules<'a>>,
 }
 
+impl Node<'_> {
+    fn next_kernel(&self) -> &str {
+        self.next
+            .map_or(self.snapshot.running_kernel().unwrap_or_default(), |next| &next.kernel.release)
+    }
+
+    /// The arguments that the next kernel would get. GRUB gives a new kernel those of the others.
+    fn next_cmdline(&self) -> &str {
+        let (snapshot, next) = (self.snapshot, self.next_kernel());
+        let has_entry = snapshot.boot.menu.iter().any(|menu| menu.entry_for(next).is_some());
+        snapshot.cmdline(if has_entry {
+            next
+        } else {
+            snapshot.running_kernel().unwrap_or_default()
+        })
+    }
+}
+
 trait Declared {
     /// Says what the files and settings should be. A node that is as declared needs no change.
     fn draft(&self, node: &Node<'_>, draft: &mut Draft<'_>);
@@ -47,6 +68,9 @@ fn declared(setup: &Setup) -> impl Iterator<Item = (Area, &dyn Declared)> {
             Area::Network => erase(&setup.network),
             Area::Hosts => erase(&setup.hosts),
             Area::Firewall => erase(&setup.firewall),
+            Area::Qos => erase(&setup.qos),
+            Area::Lnet => erase(&setup.lnet),
+            Area::Boot => erase(&setup.boot),
             Area::Modprobe => erase(&setup.modprobe),
             Area::Memlock => erase(&setup.memlock),
             Area::Sriov => erase(&setup.sriov),
@@ -86,6 +110,9 @@ pub fn plan(setup: &Setup, node: &Node<'_>) -> Planned {
                 Some(lacks) => planned.findings.push(drifted(area, lacks)),
                 None => {}
             }
+            // Two areas may want the same kernel argument.
+            let is_new = |change: &Change| !planned.changes.contains(change);
+            let changes = Vec::from_iter(changes.into_iter().filter(is_new));
             planned.changes.extend(changes);
             planned.findings.extend(findings);
             continue;

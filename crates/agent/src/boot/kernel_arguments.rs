@@ -24,6 +24,7 @@ type Edit = fn(&str, &str) -> String;
 
 fn wanted(transaction: &Transaction) -> Vec<String> {
     let added = transaction.changes.iter().filter_map(|change| match &change.resource {
+        Resource::KernelArgument { name, value } if value.is_empty() => Some(name.clone()),
         Resource::KernelArgument { name, value } => Some(format!("{name}={value}")),
         _ => None,
     });
@@ -63,7 +64,7 @@ pub(super) fn add(transaction: &Transaction) -> Result<()> {
     if arguments.is_empty() {
         return Ok(());
     }
-    let is_word = |argument: &String| argument.split(['=', ',']).all(names::is_plain);
+    let is_word = |argument: &String| argument.split(['=', ',', ':']).all(names::is_plain);
     ensure!(arguments.iter().all(is_word), "{arguments:?} are no plain kernel arguments");
     let with_all =
         |text: String, edit: Edit| arguments.iter().fold(text, |t, argument| edit(&t, argument));

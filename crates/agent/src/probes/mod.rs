@@ -1,6 +1,7 @@
 //! The tests that a gate has a node run, with the node's own programs and libraries.
 
 mod device_names;
+pub(crate) mod perftest;
 mod traffic;
 
 use std::{fs::File, process::Command, sync::mpsc, thread, time::Duration};

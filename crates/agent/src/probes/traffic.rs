@@ -51,7 +51,7 @@ fn rping(role: &str, address: IpAddr, port: u16) -> Command {
     rping
 }
 
-fn free_port() -> Result<u16> {
+pub(super) fn free_port() -> Result<u16> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
 }
 
@@ -80,7 +80,7 @@ fn run_client(client: &mut Command, mut server_runs: impl FnMut() -> bool) -> Re
 
 /// The GID that jobs would use: one of RoCE v2 with a routable address, if the port has that. Its
 /// index differs between stacks.
-fn gid_index(root: &Root, device: &str, port: u32) -> Option<u32> {
+pub(super) fn gid_index(root: &Root, device: &str, port: u32) -> Option<u32> {
     let directory = format!("/sys/class/infiniband/{device}/ports/{port}");
     let ranked = |name: String| {
         let gid: Ipv6Addr = root.value(&format!("{directory}/gids/{name}"))?.parse().ok()?;

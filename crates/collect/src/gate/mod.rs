@@ -11,6 +11,7 @@ use anyhow::Result;
 use ofedup_formats::tables::significant_lines;
 use ofedup_model::{
     Snapshot,
+    bandwidth::BANDWIDTH_PROGRAM,
     gate::{BootHistory, DEVINFO, GateFacts, NVIDIA_SMI, PINGPONG, RPING},
     snapshot::System,
 };
@@ -51,7 +52,7 @@ pub(super) fn read_into(
     system.rdma_addresses = checked(facts, "ip", rdma_addresses(root, snapshot));
     system.lnet_addresses = checked(facts, "lctl", lnet_addresses(snapshot, &system.programs));
     facts.uptime_seconds = crate::live::uptime(root).unwrap_or_default();
-    let tools = [DEVINFO, PINGPONG, RPING, NVIDIA_SMI].into_iter();
+    let tools = [DEVINFO, PINGPONG, RPING, NVIDIA_SMI, BANDWIDTH_PROGRAM].into_iter();
     facts.missing_tools =
         tools.filter(|tool| process::find(tool).is_none()).map(Into::into).collect();
 
@@ -95,7 +96,9 @@ fn rdma_addresses(root: &Root, snapshot: &Snapshot) -> Result<BTreeSet<String>> 
     let carries_rdma = |interface: &str| {
         root.value(&format!("/sys/class/net/{interface}/type")).as_deref()
             == Some(INFINIBAND_INTERFACE)
-            || snapshot.ports().any(|(_, port)| port.interface.as_deref() == Some(interface))
+            || snapshot
+                .ports()
+                .any(|(_, port)| port.interface.as_deref() == interface.split('.').next())
     };
     let interfaces = super::addresses::by_interface()?.into_iter();
     let addresses = interfaces.filter(|(name, _)| carries_rdma(name)).flat_map(|(_, all)| all);

@@ -3,7 +3,7 @@
 pub(super) mod history;
 mod kernel_log;
 mod nvidia;
-mod qos;
+pub(crate) mod qos;
 
 use ofedup_formats::routes;
 use ofedup_model::{Snapshot, snapshot::Ipv4};

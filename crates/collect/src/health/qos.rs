@@ -1,8 +1,12 @@
 //! How each RoCE port marks and pauses its traffic.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use ofedup_model::Snapshot;
+use ofedup_model::{
+    Snapshot,
+    setup::qos::{DSCP_MAP, ECN, PFC, TOS, TRAFFIC_CLASS, TRUST, priority_list},
+    snapshot::Port,
+};
 use ofedup_os::{
     parallel,
     process::{self, CommandExt, within},
@@ -20,45 +24,60 @@ pub(super) fn read_into(snapshot: &mut Snapshot, root: &Root, errors: &mut ReadE
     if ports.is_empty() {
         return;
     }
+    let places = ports.iter().map(|(device, port)| Place::of(device, port)).collect();
+    for ((_, port), settings) in ports.iter_mut().zip(settings(places, root, errors)) {
+        port.qos = settings;
+    }
+}
+
+/// What can be read of each port, as values by the names of the settings.
+pub(crate) fn settings(
+    places: Vec<Place>,
+    root: &Root,
+    errors: &mut ReadErrors,
+) -> Vec<BTreeMap<String, String>> {
     let has_dcb = root.is_this_machine() && process::find("dcb").is_some();
-    let places: Vec<Place> = ports
-        .iter()
-        .map(|(device, port)| Place {
-            device: (*device).clone(),
-            port: port.number,
-            interface: port.interfaces.first().cloned(),
-        })
-        .collect();
     let by_dcb =
         parallel::map(&places, 8, |place| by_dcb(place.interface.as_ref().filter(|_| has_dcb)));
     // The driver asks the firmware for these.
     let in_files: Vec<_> = watchdog::watch(root, errors, move |root, _| {
         places.iter().map(|place| in_files(root, place)).collect()
     });
-    for (((_, port), by_dcb), in_files) in ports.iter_mut().zip(by_dcb).zip(in_files) {
+    let known = |(by_dcb, in_files): ([Setting; 3], [Setting; 4])| {
         let settings = by_dcb.into_iter().chain(in_files);
-        port.qos = settings.filter_map(|(name, value)| Some((name.into(), value?))).collect();
-    }
+        settings.filter_map(|(name, value)| Some((name.into(), value?))).collect()
+    };
+    by_dcb.into_iter().zip(in_files).map(known).collect()
 }
 
 #[derive(Clone)]
-struct Place {
+pub(crate) struct Place {
     device: String,
     port: u32,
     interface: Option<String>,
 }
 
+impl Place {
+    pub fn of(device: &str, port: &Port) -> Self {
+        let interface = port.interface.as_ref().or(port.interfaces.first()).cloned();
+        Self { device: device.to_owned(), port: port.number, interface }
+    }
+}
+
 type Setting = (&'static str, Option<String>);
 
-fn by_dcb(interface: Option<&String>) -> [Setting; 2] {
+fn by_dcb(interface: Option<&String>) -> [Setting; 3] {
     let shown = |object, what| dcb(object, interface?, what);
     // The driver trusts DSCP exactly while it has an entry for one.
-    let trust = shown("app", "dscp-prio")
-        .map(|entries| if entries.contains(':') { "dscp" } else { "pcp" }.to_owned());
+    let entries = shown("app", "dscp-prio");
+    let trust =
+        entries.as_ref().map(|all| if all.contains(':') { "dscp" } else { "pcp" }.to_owned());
+    let map =
+        entries.map(|all| priority_list(all.split_whitespace().filter(|it| it.contains(':'))));
     let pfc = shown("pfc", "prio-pfc").map(|states| {
-        priorities(states.split_whitespace().filter_map(|it| Some(it.strip_suffix(":on")?.into())))
+        priority_list(states.split_whitespace().filter_map(|it| it.strip_suffix(":on")))
     });
-    [("trust", trust), ("PFC priorities", pfc)]
+    [(TRUST, trust), (DSCP_MAP, map), (PFC, pfc)]
 }
 
 fn in_files(root: &Root, Place { device, port, interface }: &Place) -> [Setting; 4] {
@@ -67,29 +86,28 @@ fn in_files(root: &Root, Place { device, port, interface }: &Place) -> [Setting;
     let ecn: Option<Vec<_>> =
         (0..8).map(|priority| of_interface(&format!("ecn/roce_rp/enable/{priority}"))).collect();
     let ecn = ecn.map(|states| {
-        priorities(
+        priority_list(
             (0..8).zip(states).filter(|(_, state)| state == "1").map(|(at, _)| at.to_string()),
         )
     });
     let class = root.value(&format!("/sys/class/infiniband/{device}/tc/{port}/traffic_class"));
     [
-        ("trust", of_interface("qos/trust")),
-        ("ECN priorities", ecn),
+        (TRUST, of_interface("qos/trust")),
+        (ECN, ecn),
         (
-            "ToS",
+            TOS,
             root.value(&format!(
                 "/sys/kernel/config/rdma_cm/{device}/ports/{port}/default_roce_tos"
             )),
         ),
-        ("traffic class", class.map(|text| if text.is_empty() { "none".into() } else { text })),
+        (TRAFFIC_CLASS, class.map(|text| if text.is_empty() { "none".into() } else { text })),
     ]
-}
-
-fn priorities(numbers: impl Iterator<Item = String>) -> String {
-    numbers.reduce(|list, number| format!("{list},{number}")).unwrap_or("none".to_owned())
 }
 
 /// What `dcb` shows, such as `prio-pfc 0:off 1:on`. It fails for a driver without DCB.
 fn dcb(object: &str, interface: &str, what: &str) -> Option<String> {
-    within("dcb", Duration::from_secs(3)).args([object, "show", "dev", interface, what]).run().ok()
+    within("dcb", Duration::from_secs(3))
+        .args(["-N", object, "show", "dev", interface, what])
+        .run()
+        .ok()
 }

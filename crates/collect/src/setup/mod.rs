@@ -2,13 +2,14 @@
 
 mod firmware;
 mod network;
+mod qos;
 mod sriov;
 
 use std::collections::BTreeSet;
 
 use ofedup_model::{
     Snapshot,
-    setup::{Area, Content, SetupFacts, modules},
+    setup::{Area, Content, SetupFacts, lnet, modules},
 };
 use ofedup_os::files::optional;
 
@@ -42,6 +43,10 @@ pub(super) fn read(
                 });
                 reader.file(modules::OPENIB_FILE);
                 reader.file(modules::LOAD_FILE);
+            }
+            Area::Qos => qos::read(&mut reader),
+            Area::Lnet => {
+                [lnet::OPTIONS_FILE, lnet::SERVICE_FILE].iter().for_each(|path| reader.file(path))
             }
             Area::Sriov => sriov::read(&mut reader),
             Area::Firmware => firmware::read(&mut reader),

@@ -1,6 +1,7 @@
 //! Interface files, `/etc/hosts` and the firewall's files, with what the running system has of them.
 
 mod firewall;
+mod routing;
 
 use std::collections::BTreeSet;
 
@@ -27,6 +28,7 @@ pub(super) fn read(area: Area, reader: &mut Reader<'_>) {
         Area::Firewall => firewall::read(reader),
         _ => {
             interface_files(reader);
+            routing::read(reader);
             reader.facts.network.managers = managers(reader);
         }
     }
@@ -37,7 +39,11 @@ fn interface_files(reader: &mut Reader<'_>) {
     let (root, snapshot) = (reader.root, reader.snapshot);
     let carries_rdma = |profile: &Profile| {
         let mut names = snapshot.ports().flat_map(|(_, port)| &port.interfaces);
-        profile.kind == Kind::Infiniband || names.any(|name| profile.may_name(name))
+        profile.kind == Kind::Infiniband
+            || names.any(|name| {
+                let parent = profile.interface.as_deref().and_then(|it| it.split('.').next());
+                profile.may_name(name) || parent == Some(name)
+            })
     };
     for profile in
         snapshot.settings.profiles.iter().filter(|profile| profile.manager != Manager::Udev)
@@ -48,6 +54,8 @@ fn interface_files(reader: &mut Reader<'_>) {
         }
     }
     reader.file(network::NAMING_RULES);
+    reader.file(network::DEVICE_RULES);
+    reader.file(network::DEVICE_SCRIPT);
     reader.file(network::INTERFACES_FILE);
     reader.files(network::REPLACED_DIRECTORY, |_| true);
     let names = reader.errors.list(root, network::NETWORKD_DIRECTORY);

@@ -3,15 +3,18 @@
 mod assignment;
 mod export;
 mod numbers;
+mod qos;
+mod routes;
 mod rules;
 mod wishes;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use ofedup_model::{
     BadInput, NodeName,
     nodeset::LookUp,
-    setup::network::{Filter, Format, IpNet, Link, Mode, PortChoice},
+    setup::network::{Filter, Format, IpNet, Link, Mode, PortChoice, Route},
+    snapshot::LinkLayer,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -31,7 +34,17 @@ const FULL_MEMBER: u16 = 0x8000;
 pub struct Network {
     subnet: Text,
     subnet6: Option<Text>,
+    /// The prefix length of each node's address, if `subnet` is a pool of smaller subnets.
+    prefix: Option<Located<u8>>,
     interface: Text,
+    link_layer: Option<Located<LinkLayer>>,
+    vlan: Option<Located<u16>>,
+    #[serde(default)]
+    routes: Vec<Located<routes::Written>>,
+    source_routing: Option<bool>,
+    device_name: Option<Text>,
+    lnet: Option<Text>,
+    qos: Option<Located<qos::Written>>,
     port: Option<Located<NumberOrText>>,
     pkey: Option<Located<NumberOrText>>,
     mode: Option<Mode>,
@@ -71,6 +84,11 @@ pub struct Declared {
     pub subnet: Located<IpNet>,
     /// A second address for each node, with the host part of its first.
     pub subnet6: Option<IpNet>,
+    /// The prefix length of a node's first address.
+    prefix: u8,
+    /// The link's routes, each with its place.
+    routes: Vec<Located<Route>>,
+    qos_place: Option<Located<()>>,
     /// All but the addresses. Its place is that of `interface`.
     pub link: Located<Link>,
     pub format: Option<Located<Format>>,
@@ -123,7 +141,13 @@ impl Network {
         crate::words::check_name(document, name)?;
         let subnet = numbers::subnet(&self.subnet, document)?;
         let subnet6 = self.subnet6.as_ref().map(|text| numbers::beside(subnet, text, document));
-        let link = self.link(name.get_ref(), document)?;
+        let subnet6 = subnet6.transpose()?;
+        let prefix = routes::prefix(self.prefix.as_ref(), (subnet, subnet6), document)?;
+        let routes = routes::checked(&self.routes, (subnet, subnet6), prefix, document)?;
+        let link = Link {
+            routes: routes.iter().map(|route| *route.get_ref()).collect(),
+            ..self.link(name.get_ref(), document)?
+        };
         let domain = self.domain.as_ref().map(|text| {
             let domain = text.get_ref().trim_end_matches('.').to_lowercase();
             let is_sound = domain.len() <= 189 && domain.split('.').all(export::is_label);
@@ -142,7 +166,10 @@ impl Network {
         Ok(Declared {
             name: name.get_ref().clone(),
             subnet: Located::new(self.subnet.span(), subnet),
-            subnet6: subnet6.transpose()?,
+            subnet6,
+            prefix,
+            routes,
+            qos_place: self.qos.as_ref().map(|qos| Located::new(qos.span(), ())),
             format: self.format.clone(),
             hosts: self.hosts.clone().filter(|hosts| *hosts.get_ref()),
             suffix: self.suffix.clone().map_or_else(usual_suffix, Located::into_inner),
@@ -170,7 +197,17 @@ impl Network {
             let message = "a P_Key is from 1 to 0xffff, and not 0x8000";
             pkey(key.get_ref()).ok_or_else(|| document.error_at(key, message))
         });
-        let named = in_name.map(|digits| pkey(&NumberOrText::Text(format!("0x{digits}"))));
+        let link_layer = self.link_layer(document)?;
+        let is_ethernet = link_layer == Some(LinkLayer::Ethernet);
+        let named = in_name.filter(|_| !is_ethernet);
+        let named = named.map(|digits| pkey(&NumberOrText::Text(format!("0x{digits}"))));
+        let vlan_in_name = in_name.filter(|_| is_ethernet).and_then(|digits| digits.parse().ok());
+        let vlan = self.vlan.as_ref().map(|vlan| *vlan.get_ref()).or(vlan_in_name);
+        if vlan.is_some_and(|vlan| !(1..=4094).contains(&vlan)) {
+            let place = self.vlan.as_ref().map_or(self.interface.span(), Located::span);
+            return Err(document.error_at(&Located::new(place, ()), "a VLAN is from 1 to 4094"));
+        }
+        let qos = self.qos.as_ref().map(|qos| qos::checked(qos, vlan.is_some(), document));
         let link = Link {
             network: network.to_owned(),
             interface: interface.to_owned(),
@@ -183,11 +220,25 @@ impl Network {
             mode: self.mode,
             mtu: self.mtu.as_ref().map(|mtu| *mtu.get_ref()),
             replace: self.replace,
+            link_layer,
+            vlan,
+            routes: Vec::new(),
+            without_source_routing: self.source_routing == Some(false),
+            device_name: self.device_name.clone().map(Located::into_inner),
+            lnet: self.lnet.as_ref().map(|name| self.lnet_name(name, document)).transpose()?,
+            qos: qos.transpose()?,
         };
-        if in_name.is_some() && link.name() != written {
+        self.check_device_name(&link.port, document)?;
+        if in_name.is_some() && link.name() != written && is_ethernet {
+            let example = link.vlan.map_or(format!("{interface}.100"), |_| link.name());
+            return Err(at_interface(&format!(
+                "a VLAN's interface is named for its id: {example}"
+            )));
+        } else if in_name.is_some() && link.name() != written {
             let example = link.pkey.map_or(format!("{interface}.8001"), |_| link.name());
             return Err(at_interface(&format!(
-                "a partition's interface is named for its P_Key with the bit 0x8000 set: {example}"
+                "a partition's interface is named for its P_Key with the bit 0x8000 set: {example}. \
+                 For a VLAN, add link_layer = \"ethernet\""
             )));
         }
         if link.name().len() > MAX_INTERFACE_BYTES {
@@ -200,6 +251,61 @@ impl Network {
             Some(mtu) => Err(document.error_at(mtu, format!("this MTU is from {least} to {most}"))),
             None => Ok(link),
         }
+    }
+
+    /// A VLAN or QoS makes it Ethernet, which has none of InfiniBand's keys.
+    fn link_layer(&self, document: &Document) -> Result<Option<LinkLayer>, BadInput> {
+        let of_ethernet =
+            self.vlan.as_ref().map(Located::span).or(self.qos.as_ref().map(Located::span));
+        let written = self.link_layer.as_ref();
+        let (place, message) = match (written.map(Located::get_ref), of_ethernet) {
+            (Some(LinkLayer::Infiniband), Some(place)) => {
+                (place, "`vlan` and `qos` are for Ethernet, and `link_layer` says InfiniBand")
+            }
+            (layer @ (None | Some(LinkLayer::Infiniband)), None) => return Ok(layer.copied()),
+            _ if self.mode.is_none() && self.pkey.is_none() => {
+                return Ok(Some(LinkLayer::Ethernet));
+            }
+            (_, place) => (
+                written.map(Located::span).or(place).unwrap_or_default(),
+                "this makes the network Ethernet, which has no `mode` and no `pkey`",
+            ),
+        };
+        Err(document.error_at(&Located::new(place, ()), message))
+    }
+
+    fn lnet_name(&self, name: &Text, document: &Document) -> Result<String, BadInput> {
+        let lower = name.get_ref().to_lowercase();
+        let number = ["o2ib", "tcp"].iter().find_map(|kind| lower.strip_prefix(kind));
+        let is_number =
+            |digits: &str| digits.parse::<u16>().is_ok_and(|it| it.to_string() == digits);
+        if !number.is_some_and(|digits| digits.is_empty() || is_number(digits)) {
+            return Err(
+                document.error_at(name, "expected an LNet network, such as \"o2ib\" or \"o2ib1\"")
+            );
+        } else if self.subnet.get_ref().contains(':') {
+            return Err(
+                document.error_at(name, "ofedup gives LNet only networks with an IPv4 `subnet`")
+            );
+        }
+        Ok(ofedup_formats::lnet::canonical(&lower).to_owned())
+    }
+
+    fn check_device_name(&self, port: &PortChoice, document: &Document) -> Result<(), BadInput> {
+        let Some(written) = &self.device_name else { return Ok(()) };
+        let name = written.get_ref();
+        let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let message = match &port.device {
+            _ if !is_word || name.len() > 31 => {
+                "a device's name has up to 31 letters, digits and _, and starts with a letter"
+            }
+            Some(other) if other != name && !other.contains(':') => {
+                "`port` has a name that the device would lose; give its PCI address there"
+            }
+            _ => return Ok(()),
+        };
+        Err(document.error_at(written, message))
     }
 }
 
@@ -246,10 +352,21 @@ impl Declared {
     pub fn addresses(&self, member: &Member) -> Vec<IpNet> {
         let host =
             member.address.map(|address| numbers::host_part(address, *self.subnet.get_ref()));
-        let in_subnet = |subnet: IpNet| {
-            IpNet::new(numbers::with_host_part(subnet, host?)?, subnet.prefix_len()).ok()
-        };
-        self.subnets().filter_map(in_subnet).collect()
+        let in_subnet =
+            |(subnet, prefix)| IpNet::new(numbers::with_host_part(subnet, host?)?, prefix).ok();
+        let second = self.subnet6.map(|subnet| (subnet, subnet.prefix_len()));
+        [(*self.subnet.get_ref(), self.prefix)]
+            .into_iter()
+            .chain(second)
+            .filter_map(in_subnet)
+            .collect()
+    }
+
+    /// Why no node can have this address.
+    fn objection(&self, address: IpAddr) -> Option<String> {
+        let pool = *self.subnet.get_ref();
+        let subnet = IpNet::new(address, self.prefix).ok().filter(|_| pool.contains(&address));
+        numbers::objection(address, subnet.map_or(pool, |subnet| subnet.trunc()))
     }
 
     /// The node's name on this network, without a domain.

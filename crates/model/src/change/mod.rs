@@ -53,7 +53,7 @@ pub enum Resource {
     },
     /// The kernel that boots by default.
     BootDefault(Replacement),
-    /// An argument that every boot entry gains.
+    /// An argument that every boot entry gains. A bare word has an empty value.
     KernelArgument {
         name: String,
         value: String,

@@ -1,9 +1,12 @@
 //! What the cluster file declares for one node besides its stack, and what is read to judge that.
 
+pub mod boot;
 pub mod firmware;
+pub mod lnet;
 pub mod memlock;
 pub mod modules;
 pub mod network;
+pub mod qos;
 pub mod sriov;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -51,6 +54,7 @@ macro_rules! with_simple_areas {
         $callback! {
             [
                 memlock::Memlock,
+                boot::Boot,
             ]
             $($rest)*
         }
@@ -63,6 +67,8 @@ macro_rules! define_areas {
             network: network::Network,
             hosts: network::Hosts,
             firewall: network::Firewall,
+            qos: qos::Qos,
+            lnet: lnet::Lnet,
             modprobe: modules::Modprobe,
             $($simple: $simple::$Simple,)*
             sriov: sriov::Sriov,
@@ -132,6 +138,8 @@ pub struct SetupFacts {
     /// Every file that they may change, if it exists.
     pub files: BTreeMap<String, Content>,
     pub network: network::NetworkFacts,
+    #[serde(skip_serializing_if = "qos::QosFacts::is_empty")]
+    pub qos: qos::QosFacts,
     pub sriov: sriov::SriovFacts,
     pub firmware: firmware::FirmwareFacts,
 }
@@ -158,7 +166,11 @@ impl Setup {
     pub fn shape(&self) -> Self {
         let mut shape = self.clone();
         let links = shape.network.iter_mut().flat_map(|network| &mut network.links);
-        links.flat_map(|link| &mut link.addresses).for_each(|address| *address = address.trunc());
+        // Where each node has a subnet of its own, only the subnet's size is shared.
+        let blank = |address: &mut network::IpNet| {
+            *address = network::IpNet::new_assert(address.netmask(), address.prefix_len());
+        };
+        links.flat_map(|link| &mut link.addresses).for_each(blank);
         shape.hosts.iter_mut().for_each(|hosts| hosts.lines.clear());
         shape.sriov.iter_mut().flat_map(|sriov| &mut sriov.guid_block).for_each(|block| *block = 0);
         shape

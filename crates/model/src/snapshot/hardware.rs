@@ -146,10 +146,12 @@ pub enum PhysicalState {
     PhyTest,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LinkLayer {
+    #[serde(alias = "InfiniBand")]
     Infiniband,
+    #[serde(alias = "Ethernet")]
     Ethernet,
 }
 

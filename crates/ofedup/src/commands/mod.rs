@@ -2,6 +2,7 @@
 
 mod agent;
 mod apply;
+mod bandwidth;
 mod build;
 pub mod controller;
 mod diff;
@@ -128,6 +129,10 @@ enum Command {
                       ofedup fabric --from links.txt errors.txt --since errors-before.txt"
     )]
     Fabric(fabric::Fabric),
+    /// Measure every active port with perftest, and name the slow ones
+    #[command(after_help = "Examples:\n  ofedup bandwidth -w 'node[1-16]' --save before.json\n  \
+                            ofedup bandwidth -g gpu --since before.json --html rails.html")]
+    Bandwidth(bandwidth::Bandwidth),
     /// Have apt and dnf warn of, or refuse, a kernel that would boot without the stack
     #[command(subcommand)]
     Guard(guard::Guard),
@@ -293,6 +298,7 @@ pub fn run(Arguments { command, global }: &Arguments, output: Output) -> Result<
         Command::IsActive(subjects) => is_active::run(subjects, global, output),
         Command::Firmware(action) => firmware::run(action, global, output),
         Command::Fabric(arguments) => fabric::run(arguments, global, output),
+        Command::Bandwidth(arguments) => bandwidth::run(arguments, global, output),
         Command::Guard(action) => guard::run(action, global, output),
         Command::Init(arguments) => init::run(arguments, global, output),
         Command::Resolve(arguments) => resolve::run(arguments, global, output),

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use ofedup_base::text::some_of;
 use ofedup_model::{
     Change, Finding, RuleId, Severity, Snapshot,
+    bandwidth::BANDWIDTH_PROGRAM,
     gate::{Comeback, NVIDIA_SMI, Probe},
     snapshot::System,
 };
@@ -42,6 +43,16 @@ pub(crate) fn untested(snapshot: &Snapshot, changes: &[Change]) -> Option<Findin
                 .insert(format!("it may be unable to {purpose}, since the change removes {tool}"));
         }
     }
+    let has_port = !snapshot.active_ports().is_empty();
+    if has_port && lacks(snapshot, BANDWIDTH_PROGRAM) {
+        reasons.insert(
+            "it cannot compare bandwidth, since the package perftest is not installed".into(),
+        );
+    } else if has_port && removes(changes, BANDWIDTH_PROGRAM) {
+        reasons.insert(
+            "it may be unable to compare bandwidth, since the change removes perftest".into(),
+        );
+    }
     let closed = snapshot.devices.iter().map(|device| &device.name);
     let closed: Vec<_> =
         closed.filter(|name| !snapshot.sysfs.verbs_devices.contains(*name)).collect();
@@ -63,6 +74,13 @@ pub(crate) fn untested(snapshot: &Snapshot, changes: &[Change]) -> Option<Findin
     let finding =
         Finding::error(RuleId::GateIncomplete, "the gate cannot test all of this node", remedy);
     (!reasons.is_empty()).then(|| finding.with_severity(Severity::Note).with_evidence(reasons))
+}
+
+/// Says that the gate will leave bandwidth out, for a reason that lies outside the node's programs.
+pub fn bandwidth_unchecked(why: &str) -> Finding {
+    let message = format!("the gate will not compare this node's bandwidth, since {why}");
+    let remedy = "measure it with `ofedup bandwidth` before and after the rollout";
+    Finding::error(RuleId::GateIncomplete, message, remedy).with_severity(Severity::Note)
 }
 
 pub(crate) fn transient_mounts(snapshot: &Snapshot, system: &System) -> Option<Finding> {

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ofedup_model::{
-    Change, Snapshot, change,
+    Change, Snapshot,
+    bandwidth::BANDWIDTH_PROGRAM,
+    change,
     gate::{Check, DEVINFO, PINGPONG, Probe, RPING},
     setup::network::IpNet,
 };
@@ -11,7 +13,8 @@ use ofedup_model::{
 use super::GateCriteria;
 
 /// The packages that hold each tool, in the Debian and the RPM families.
-const PACKAGES: [(&str, [&str; 2]); 3] = [
+const PACKAGES: [(&str, [&str; 2]); 4] = [
+    (BANDWIDTH_PROGRAM, ["perftest", "perftest"]),
     (DEVINFO, ["ibverbs-utils", "libibverbs-utils"]),
     (PINGPONG, ["ibverbs-utils", "libibverbs-utils"]),
     (RPING, ["rdmacm-utils", "librdmacm-utils"]),

@@ -16,7 +16,12 @@ use ofedup_model::{
     BadInput, NodeName, Setup,
     distro::{Distro, Family},
     lock::Lock,
-    setup::network::{Firewall, Format, Hosts, Link, Network, Opening},
+    setup::{
+        Area,
+        lnet::Lnet,
+        network::{Firewall, Format, Hosts, Link, Network, Opening},
+        qos::Qos,
+    },
 };
 
 pub struct Addresses {
@@ -76,6 +81,7 @@ impl Addresses {
         let Some(Known { memberships, usual_format }) = self.nodes.get(node) else { return };
         let mut declared = Network { usual_format: *usual_format, ..Network::default() };
         let (mut hosts, mut firewall) = (Hosts::default(), Firewall::default());
+        let (mut qos, mut lnet) = (Qos::default(), Lnet::default());
         for &(row, column) in memberships {
             let (network, members) = &self.assignment.networks[row];
             let addresses = network.addresses(&members[column]);
@@ -90,8 +96,17 @@ impl Addresses {
             hosts.lines.extend(self.hosts_lines[row].clone());
             declared.format =
                 declared.format.or(network.format.as_ref().map(|format| *format.get_ref()));
+            qos.ports.extend(link.qos.clone().map(|values| (link.interface.clone(), values)));
+            if let Some(name) = &link.lnet {
+                lnet.networks.entry(name.clone()).or_default().push(link.name());
+            }
             declared.links.push(link);
         }
+        // Where another tool owns the networks, it owns what follows from them too.
+        if setup.checked.contains(&Area::Network) {
+            setup.checked.extend([Area::Qos, Area::Lnet]);
+        }
+        (setup.qos, setup.lnet) = (Some(qos), Some(lnet));
         (setup.network, setup.hosts, setup.firewall) =
             (Some(declared), Some(hosts), Some(firewall));
     }

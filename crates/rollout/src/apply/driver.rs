@@ -226,7 +226,13 @@ impl ApplyRun<'_> {
             }
             (Order::Replan { .. }, Some(new)) => {
                 let mut transaction = new.transaction.clone();
-                gating::complete_baseline(node, &mut transaction.baseline, new.gate, self.say)?;
+                gating::complete_baseline(
+                    node,
+                    &mut transaction.baseline,
+                    new.gate,
+                    None,
+                    self.say,
+                )?;
                 Disk.rebase(node, transaction)
             }
             (Order::Check, Some(new)) => {
@@ -256,9 +262,13 @@ impl ApplyRun<'_> {
         let timeout = Duration::from_secs(state.command_timeout_seconds);
         match gating::compare_and_test(self.node, &criteria, boot_id)? {
             Look::Pending(answer) => Ok(answer),
-            Look::Passed(snapshot) => {
-                gating::finish(self.node, (&criteria, &snapshot), (commands, timeout), self.say)
-            }
+            Look::Passed(snapshot) => gating::finish(
+                self.node,
+                (&criteria, &snapshot),
+                (commands, timeout),
+                None,
+                self.say,
+            ),
         }
     }
 }

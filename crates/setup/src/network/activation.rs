@@ -8,7 +8,9 @@ use ofedup_model::{
     setup::network::{Format, is_ours},
 };
 
-use super::{addresses_of, edits::Edits, format::Dialect, ports::Interface, profiles::uuid};
+use super::{
+    addresses_of, edits::Edits, format::Dialect, ports::Interface, profiles::uuid, routing,
+};
 
 /// Where netplan generates its files, of which we take one. It writes those of every interface, and
 /// systemd would otherwise configure them all again.
@@ -46,9 +48,12 @@ pub(super) fn of(
     let (old, new) =
         (previous.iter().map(|(dialect, _)| *dialect), wanted.map(|(_, dialect)| dialect));
     let involved: BTreeSet<Dialect> = old.chain(new).collect();
+    let has_routes = wanted.is_some_and(|(interface, _)| !interface.routing.routes.is_empty());
+    let clears_routes = has_routes || edits.had_routes(name);
     let stop: Vec<_> = involved
         .iter()
         .filter_map(|dialect| switch.down(*dialect))
+        .chain(routing::clearing(name).into_iter().filter(|_| clears_routes))
         .chain([switch.clear()])
         .collect();
     let mut reload: Vec<_> = involved.iter().flat_map(|dialect| switch.reload(*dialect)).collect();
@@ -111,8 +116,10 @@ impl Switch<'_> {
         if addresses.is_empty() {
             return Vec::new();
         }
-        let child = name.split_once('.').map(|(parent, pkey)| {
-            format!("ip link add link {parent} name {name} type ipoib pkey 0x{pkey}")
+        let child = name.split_once('.').map(|(parent, id)| {
+            let is_vlan = snapshot.interface(name).is_some_and(|it| !it.is_ipoib);
+            let kind = if is_vlan { "vlan id " } else { "ipoib pkey 0x" };
+            format!("ip link add link {parent} name {name} type {kind}{id}")
         });
         let given =
             addresses.iter().map(|address| format!("ip address replace {address} dev {name}"));

@@ -7,7 +7,10 @@ use ofedup_model::{
     Needs, Snapshot,
     setup::{
         SetupFacts,
-        network::{NAMING_RULES, NETWORKD_DIRECTORY, REPLACED_DIRECTORY, is_ours},
+        network::{
+            DEVICE_RULES, DEVICE_SCRIPT, NAMING_RULES, NETWORKD_DIRECTORY, REPLACED_DIRECTORY,
+            ROUTE_FILES, is_ours,
+        },
     },
 };
 
@@ -34,9 +37,12 @@ impl<'a> Edits<'a> {
         let (files, previous, netplan_ids) = Default::default();
         let mut edits = Self { facts: &snapshot.setup, files, previous, netplan_ids };
         let is_ours = |path: &str| snapshot.setup.text(path).is_some_and(is_ours);
-        let loose = |path: &&String| *path == NAMING_RULES || path.starts_with(NETWORKD_DIRECTORY);
-        for path in snapshot.setup.files.keys().filter(loose).filter(|path| is_ours(path)) {
-            edits.write(path, None, None);
+        let loose = [NAMING_RULES, DEVICE_RULES, DEVICE_SCRIPT, NETWORKD_DIRECTORY];
+        for path in snapshot.setup.files.keys().filter(|path| is_ours(path)) {
+            let interface = ROUTE_FILES.iter().find_map(|start| path.strip_prefix(start));
+            if interface.is_some() || loose.iter().any(|start| path.starts_with(start)) {
+                edits.write(path, None, interface);
+            }
         }
         for profile in snapshot.settings.profiles.iter().filter(|profile| is_ours(profile.file())) {
             let Some(name) = &profile.interface else { continue };
@@ -44,6 +50,15 @@ impl<'a> Edits<'a> {
             edits.previous.entry(name.clone()).or_default().push(profile);
         }
         edits
+    }
+
+    /// Whether a file of ours has routes for the interface now.
+    pub fn had_routes(&self, interface: &str) -> bool {
+        let number = super::routing::number(interface).to_string();
+        let mut files = self.files.iter().filter(|(_, edit)| edit.interfaces.contains(interface));
+        files.any(|(path, _)| {
+            self.facts.text(path).is_some_and(|it| is_ours(it) && it.contains(&number))
+        })
     }
 
     /// A file's text with the edits so far.

@@ -1,6 +1,7 @@
 //! The interfaces of a node's networks: their names, their profiles, and bringing them up.
 
 mod activation;
+mod device_names;
 mod edits;
 mod firewall;
 mod format;
@@ -9,6 +10,8 @@ mod interfaces;
 mod naming;
 mod ports;
 mod profiles;
+mod route_lines;
+mod routing;
 mod site;
 
 use std::collections::BTreeSet;
@@ -23,6 +26,7 @@ use crate::{Declared, Draft, Node, draft::live_setting};
 use edits::Edits;
 use format::Dialect;
 use ports::Interface;
+use routing::Routing;
 
 impl Declared for Network {
     fn draft(&self, node: &Node<'_>, draft: &mut Draft<'_>) {
@@ -32,7 +36,12 @@ impl Declared for Network {
     }
 
     fn unmet(&self, snapshot: &Snapshot) -> Vec<String> {
-        self.links.iter().flat_map(|link| lacks(link, snapshot)).collect()
+        let of_link = |link| {
+            let lacks = lacks(link, &Routing::of(link, &self.links), snapshot);
+            lacks.into_iter().chain(device_names::misnamed(link, snapshot))
+        };
+        let arp = routing::unmet_arp_settings(&self.links, snapshot);
+        self.links.iter().flat_map(of_link).chain(arp).collect()
     }
 }
 
@@ -54,6 +63,7 @@ fn try_draft(network: &Network, snapshot: &Snapshot, draft: &mut Draft<'_>) -> R
     }
     let mut interfaces = ports::place(&network.links, snapshot, &mut draft.findings)?;
     let mut edits = Edits::removing_ours(snapshot);
+    device_names::add(&interfaces, snapshot, &mut edits, draft)?;
     let mut dialect = None;
     if !interfaces.is_empty() {
         let chosen = Dialect::choose(network, &interfaces, snapshot, &mut draft.findings)?;
@@ -74,6 +84,7 @@ fn try_draft(network: &Network, snapshot: &Snapshot, draft: &mut Draft<'_>) -> R
         &mut edits,
     );
 
+    routing::add_arp_settings(&network.links, snapshot, draft);
     let mut touched = edits.add_to(draft);
     touched
         .extend(interfaces.iter().filter(|interface| interface.is_renamed()).map(Interface::name));
@@ -87,9 +98,9 @@ fn try_draft(network: &Network, snapshot: &Snapshot, draft: &mut Draft<'_>) -> R
         });
         interface.is_declared
             && is_read
-            && (is_there || interface.link.pkey.is_some())
+            && (is_there || interface.link.is_child())
             && !has_no_link
-            && !lacks(&interface.link, snapshot).is_empty()
+            && !lacks(&interface.link, &interface.routing, snapshot).is_empty()
     };
     touched.extend(interfaces.iter().filter(has_drifted).map(Interface::name));
     // A child goes down with its parent.
@@ -127,11 +138,16 @@ fn setting(
     let needs = if present != name || moves_lnet { Needs::Reboot } else { Needs::Drain };
     let before = [present.to_owned()].into_iter().chain(had.iter().map(IpNet::to_string));
     let before = before.skip(usize::from(present == name)).collect::<Vec<_>>().join(" ");
-    let after = wanted.map(|Interface { link, .. }| {
+    let after = wanted.map(|Interface { link, routing, .. }| {
         let addresses = link.addresses.iter().map(IpNet::to_string);
+        let routes = routing.routes.iter().filter(|route| route.table.is_none());
+        let routes =
+            routes.filter_map(|route| Some(format!("route {} via {}", route.to, route.via?)));
+        let table = routing.sources.first().map(|_| format!("table {}", routing.number));
         let rest =
             [link.mode.map(|mode| mode.to_string()), link.mtu.map(|mtu| format!("mtu {mtu}"))];
-        let words: Vec<_> = addresses.chain(rest.into_iter().flatten()).collect();
+        let words: Vec<_> =
+            addresses.chain(rest.into_iter().flatten()).chain(routes).chain(table).collect();
         if words.is_empty() { "up".to_owned() } else { words.join(" ") }
     });
     let values = Replacement { before: Some(before).filter(|text| !text.is_empty()), after };
@@ -139,7 +155,7 @@ fn setting(
     Change { expected_losses: lost.iter().map(ToString::to_string).collect(), ..change }
 }
 
-fn lacks(link: &Link, snapshot: &Snapshot) -> Vec<String> {
+fn lacks(link: &Link, routing: &Routing, snapshot: &Snapshot) -> Vec<String> {
     let (name, Some(interfaces)) = (link.name(), &snapshot.sysfs.interfaces) else {
         return Vec::new();
     };
@@ -154,6 +170,7 @@ fn lacks(link: &Link, snapshot: &Snapshot) -> Vec<String> {
     } else if snapshot.system.is_some() {
         lacks.push(format!("the addresses of {name} could not be read"));
     }
+    lacks.extend(routing.lacks(&name, snapshot));
     let modes = link.mode.map(|mode| mode.to_string()).zip(interface.mode.as_ref());
     if let Some((wanted, mode)) = modes.filter(|(wanted, mode)| wanted != *mode) {
         lacks.push(format!("{name} is in {mode} mode, not {wanted}"));

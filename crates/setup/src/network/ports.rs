@@ -6,14 +6,15 @@ use ofedup_model::{
     Finding, RuleId, Severity, Snapshot,
     catalogue::adapters::{MLX5, Model},
     setup::network::{Link, MAX_DATAGRAM_MTU, Mode, PortChoice},
-    snapshot::{Device, Port},
+    snapshot::{Device, LinkLayer, Port},
 };
 
-use super::{Refusal, refusal};
+use super::{Refusal, refusal, routing::Routing};
 
 #[derive(Debug, Clone)]
 pub(super) struct Interface {
     pub link: Link,
+    pub routing: Routing,
     /// False for the mere parent of a declared one.
     pub is_declared: bool,
     /// False for the Ethernet interface of a RoCE port.
@@ -41,8 +42,8 @@ pub(super) fn place(
     snapshot: &Snapshot,
     findings: &mut Vec<Finding>,
 ) -> Result<Vec<Interface>, Refusal> {
-    let mut links: Vec<&Link> = links.iter().collect();
-    links.sort_by_key(|link| (&link.interface, link.pkey));
+    let (all, mut links) = (links, Vec::from_iter(links));
+    links.sort_by_key(|link| (&link.interface, link.pkey, link.vlan));
     let mut placed: Vec<Interface> = Vec::new();
     for family in links.chunk_by(|one, next| one.interface == next.interface) {
         let first = family[0];
@@ -56,11 +57,18 @@ pub(super) fn place(
         let bare = || Link {
             network: first.network.clone(),
             interface: first.interface.clone(),
+            link_layer: first.link_layer,
+            // A VLAN can have no larger MTU than its parent.
+            mtu: family.iter().filter_map(|link| link.vlan.and(link.mtu)).max(),
             ..Link::default()
         };
-        let link = Link { port, ..if first.pkey.is_none() { first.clone() } else { bare() } };
-        let parent =
-            Interface { is_declared: first.pkey.is_none(), ..locate(link, snapshot, findings)? };
+        let link = Link { port, ..if first.is_child() { bare() } else { first.clone() } };
+        let routing = Routing::of(&link, all);
+        let parent = Interface {
+            is_declared: !first.is_child(),
+            routing,
+            ..locate(link, snapshot, findings)?
+        };
         let shares_port = |other: &&Interface| {
             (parent.guid.is_some() && other.guid == parent.guid)
                 || (parent.slot.is_some() && other.slot == parent.slot)
@@ -75,12 +83,13 @@ pub(super) fn place(
             ));
         }
         placed.push(parent.clone());
-        for &link in family.iter().filter(|link| link.pkey.is_some()) {
+        for &link in family.iter().filter(|link| link.is_child()) {
             let present =
                 parent.present_name.clone().map(|interface| Link { interface, ..link.clone() });
             let present_name = present.map(|link| link.name());
             placed.push(Interface {
                 link: link.clone(),
+                routing: Routing::of(link, all),
                 is_declared: true,
                 present_name,
                 ..parent.clone()
@@ -100,12 +109,22 @@ fn check_kind(Interface { link, is_ipoib, .. }: &Interface) -> Result<(), Refusa
             "leave them out, or set the port's link type",
         ));
     }
+    let layer = if *is_ipoib { LinkLayer::Infiniband } else { LinkLayer::Ethernet };
+    if link.link_layer.is_some_and(|declared| declared != layer) {
+        let found = if *is_ipoib { "InfiniBand" } else { "Ethernet" };
+        let message = format!("{name} is {found}, which the network {} is not", link.network);
+        return Err(refusal(
+            RuleId::NetworkPort,
+            message,
+            "correct `link_layer`, or set the port's link type",
+        ));
+    }
     if *is_ipoib && link.mtu > Some(MAX_DATAGRAM_MTU) && link.mode != Some(Mode::Connected) {
         let message = format!("{} can have an MTU above 4092 only in connected mode", link.name());
         return Err(refusal(
             RuleId::NetworkPort,
             message,
-            "lower `mtu`, or set mode = \"connected\"",
+            "lower `mtu`, or set mode = \"connected\"; for RoCE, set link_layer = \"ethernet\"",
         ));
     }
     Ok(())
@@ -113,7 +132,15 @@ fn check_kind(Interface { link, is_ipoib, .. }: &Interface) -> Result<(), Refusa
 
 impl Interface {
     fn by_name(link: Link) -> Self {
-        Self { link, is_declared: true, is_ipoib: true, present_name: None, guid: None, slot: None }
+        Self {
+            link,
+            routing: Routing::default(),
+            is_declared: true,
+            is_ipoib: true,
+            present_name: None,
+            guid: None,
+            slot: None,
+        }
     }
 }
 
@@ -145,6 +172,16 @@ fn locate(
     if holder.is_none() && existing.is_some_and(|found| !found.is_ipoib) {
         let message = format!("{name} is not the interface of an RDMA port");
         return refuse(message, "choose another `interface`");
+    }
+    if link.link_layer == Some(LinkLayer::Ethernet) && holder.is_none() {
+        if !snapshot.devices.is_empty() || snapshot.lacks_rdma_hardware() {
+            let message = format!("no RoCE port has the interface {name}");
+            return refuse(
+                message,
+                "give the Ethernet interface's own name, as `ofedup inspect` shows it",
+            );
+        }
+        return Ok(Interface { is_ipoib: false, ..Interface::by_name(link) });
     }
     if snapshot.devices.is_empty() {
         return without_driver(link, snapshot, findings);
@@ -263,7 +300,7 @@ pub(super) fn is_for(profile: &Profile, interface: &Interface) -> bool {
         || profile.parent.as_ref() == Some(&link.interface);
     let has_partition = match link.pkey {
         Some(pkey) => profile.pkey.map(|theirs| theirs | 0x8000) == Some(pkey.into()),
-        None => !is_child(profile),
+        None => link.vlan.is_none() && !is_child(profile),
     };
     profile.manager != Manager::Udev
         && (profile.interface.iter().any(is_named) || (has_port && has_partition))

@@ -4,7 +4,7 @@
 use ofedup_base::Digest;
 use ofedup_model::{
     RuleId, Snapshot,
-    setup::network::{Format, HEADING, IpNet, Link, Mode, NETWORKD_DIRECTORY},
+    setup::network::{Format, HEADING, IpNet, Link, Mode, NETWORKD_DIRECTORY, is_ours},
 };
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
     edits::Edits,
     format::{Dialect, networkd_path},
     ports::{Interface, is_for},
-    refusal, site,
+    refusal, route_lines, site,
 };
 
 pub(super) const INTERFACES_DIRECTORY: &str = "/etc/network/interfaces.d";
@@ -25,6 +25,10 @@ impl Lines {
     fn add(&mut self, line: impl AsRef<str>) -> &mut Self {
         self.0.extend([line.as_ref(), "\n"]);
         self
+    }
+
+    fn all(&mut self, lines: Vec<String>) -> &mut Self {
+        self.each(lines, |line| line)
     }
 
     fn each<T>(
@@ -66,24 +70,36 @@ pub(super) fn write(
         Format::Ifupdown => {
             vec![(
                 format!("{INTERFACES_DIRECTORY}/ofedup-{}", name.replace('.', "-")),
-                ifupdown(link),
+                ifupdown(interface),
             )]
         }
         // netplan cannot make a child, but systemd-networkd, which it drives, can.
-        Format::Netplan | Format::Networkd if link.pkey.is_some() => {
+        Format::Netplan | Format::Networkd if link.is_child() => {
             let parent = parent_file(interface, all, dialect, snapshot)?;
             let mut attachment = Lines::default();
-            attachment.add(format!("[Network]\nIPoIB={name}"));
+            let kind = if link.vlan.is_some() { "VLAN" } else { "IPoIB" };
+            attachment.add(format!("[Network]\n{kind}={name}"));
             vec![
                 (networkd_path(&name, "netdev"), netdev(link)),
-                (networkd_path(&name, "network"), networkd(link)),
+                (networkd_path(&name, "network"), networkd(interface)),
                 (format!("{parent}.d/ofedup-{name}.conf"), attachment),
             ]
         }
-        Format::Netplan => vec![(format!("/etc/netplan/90-ofedup-{name}.yaml"), netplan(link))],
-        Format::Networkd => vec![(networkd_path(&name, "network"), networkd(link))],
+        Format::Netplan => {
+            vec![(format!("/etc/netplan/90-ofedup-{name}.yaml"), netplan(interface))]
+        }
+        Format::Networkd => vec![(networkd_path(&name, "network"), networkd(interface))],
     };
-    for (path, Lines(text)) in files {
+    let route_files = route_lines::files(interface, dialect);
+    let is_the_sites = |path: &&String| snapshot.setup.text(path).is_some_and(|it| !is_ours(it));
+    if let Some(path) = route_files.keys().find(is_the_sites).filter(|_| !link.replace) {
+        let message = format!("{path} has the site's own routes or rules for {name}");
+        let remedy =
+            "declare them under `routes` and remove the file, or give them up with replace = true";
+        return Err(refusal(RuleId::ProfileInTheWay, message, remedy));
+    }
+    for (path, text) in files.into_iter().map(|(path, Lines(text))| (path, text)).chain(route_files)
+    {
         edits.write(&path, Some(format!("# {HEADING}\n{text}")), Some(&name));
     }
     Ok(())
@@ -103,7 +119,7 @@ fn parent_file(
         return Ok(if is_netplan { of_netplan } else { networkd_path(name, "network") });
     }
     let mut parent = child.clone();
-    (parent.link.pkey, parent.present_name) = (None, None);
+    (parent.link.pkey, parent.link.vlan, parent.present_name) = (None, None, None);
     let mut profiles = site::profiles_of(&parent, snapshot);
     let found = profiles.find_map(|(profile, theirs)| {
         let has_its_id = || {
@@ -135,27 +151,34 @@ fn families(link: &Link) -> (Option<&IpNet>, Option<&IpNet>) {
 fn keyfile(interface: &Interface) -> Lines {
     let (link, name, mut lines) = (&interface.link, interface.name(), Lines::default());
     let kind = if interface.is_ipoib { "infiniband" } else { "ethernet" };
+    let connection = if link.vlan.is_some() { "vlan" } else { kind };
     let mode = interface.is_ipoib.then_some(link.mode.unwrap_or(Mode::Datagram));
     lines
-        .add(format!("[connection]\nid=ofedup-{name}\nuuid={}\ntype={kind}", uuid(&name)))
+        .add(format!("[connection]\nid=ofedup-{name}\nuuid={}\ntype={connection}", uuid(&name)))
         // It goes before a profile of the site's that names no interface.
         .add(format!("interface-name={name}\nautoconnect-priority=100\n\n[{kind}]"))
         .each(mode, |mode| format!("transport-mode={mode}"))
         .each(link.mtu, |mtu| format!("mtu={mtu}"))
-        .each(link.pkey, |pkey| format!("p-key={pkey}\nparent={}", link.interface));
+        .each(link.pkey, |pkey| format!("p-key={pkey}\nparent={}", link.interface))
+        .each(link.vlan, |vlan| format!("\n[vlan]\nid={vlan}\nparent={}", link.interface));
     let (ipv4, ipv6) = families(link);
     for (section, address, otherwise) in [("ipv4", ipv4, "disabled"), ("ipv6", ipv6, "ignore")] {
         lines.add(match address {
             Some(address) => format!("\n[{section}]\nmethod=manual\naddress1={address}"),
             None => format!("\n[{section}]\nmethod={otherwise}"),
         });
+        lines.all(route_lines::keyfile(&interface.routing, section == "ipv4"));
     }
     lines
 }
 
 fn ifcfg(interface: &Interface, dialect: Dialect) -> Lines {
     let (link, name, mut lines) = (&interface.link, interface.name(), Lines::default());
-    let kind = if interface.is_ipoib { "InfiniBand" } else { "Ethernet" };
+    let kind = match link.vlan {
+        Some(_) => "Vlan",
+        None if interface.is_ipoib => "InfiniBand",
+        None => "Ethernet",
+    };
     let word = |is_on: bool| if is_on { "yes" } else { "no" };
     let (ipv4, ipv6) = families(link);
     lines
@@ -165,11 +188,13 @@ fn ifcfg(interface: &Interface, dialect: Dialect) -> Lines {
         .each(link.pkey, |pkey| {
             format!("PKEY=yes\nPKEY_ID={pkey:#06x}\nPHYSDEV={}", link.interface)
         })
+        .each(link.vlan, |vlan| format!("VLAN=yes\nVLAN_ID={vlan}\nPHYSDEV={}", link.interface))
         .each(link.mode, |mode| format!("CONNECTED_MODE={}", word(mode == Mode::Connected)))
         .each(link.mtu, |mtu| format!("MTU={mtu}"))
         .each(ipv4, |address| format!("IPADDR={}\nPREFIX={}", address.addr(), address.prefix_len()))
         .add(format!("IPV6INIT={}", word(ipv6.is_some())))
-        .each(ipv6, |address| format!("IPV6_AUTOCONF=no\nIPV6ADDR={address}"));
+        .each(ipv6, |address| format!("IPV6_AUTOCONF=no\nIPV6ADDR={address}"))
+        .all(route_lines::ifcfg(&interface.routing, dialect));
     lines
 }
 
@@ -179,6 +204,7 @@ fn wicked(Interface { link, is_ipoib, .. }: &Interface) -> Lines {
     lines
         .add(format!("STARTMODE='auto'\nBOOTPROTO='{protocol}'"))
         .each(is_ipoib.then_some("yes"), |yes| format!("IPOIB='{yes}'"))
+        .each(link.vlan, |vlan| format!("ETHERDEVICE='{}'\nVLAN_ID='{vlan}'", link.interface))
         .each(link.mode, |mode| format!("IPOIB_MODE='{mode}'"))
         .each(link.mtu, |mtu| format!("MTU='{mtu}'"))
         .each(ipv4, |address| format!("IPADDR='{address}'"))
@@ -186,7 +212,7 @@ fn wicked(Interface { link, is_ipoib, .. }: &Interface) -> Lines {
     lines
 }
 
-fn netplan(link: &Link) -> Lines {
+fn netplan(Interface { link, routing, .. }: &Interface) -> Lines {
     let mut lines = Lines::default();
     lines
         .add(format!("network:\n  version: 2\n  ethernets:\n    \"{}\":", link.name()))
@@ -194,32 +220,36 @@ fn netplan(link: &Link) -> Lines {
         .each(link.mode, |mode| format!("      infiniband-mode: {mode}"))
         .each(link.mtu, |mtu| format!("      mtu: {mtu}"))
         .each(link.addresses.first(), |_| "      addresses:".to_owned())
-        .each(&link.addresses, |address| format!("        - \"{address}\""));
+        .each(&link.addresses, |address| format!("        - \"{address}\""))
+        .all(route_lines::netplan(routing));
     lines
 }
 
-fn networkd(link: &Link) -> Lines {
+fn networkd(Interface { link, routing, .. }: &Interface) -> Lines {
     let mut lines = Lines::default();
     lines
         .add(format!("[Match]\nName={}", link.name()))
         .each(link.mtu, |mtu| format!("\n[Link]\nMTUBytes={mtu}"))
         .each(link.mode, |mode| format!("\n[IPoIB]\nMode={mode}"))
         .add("\n[Network]\nIPv6AcceptRA=no")
-        .each(&link.addresses, |address| format!("Address={address}"));
+        .each(&link.addresses, |address| format!("Address={address}"))
+        .all(route_lines::networkd(routing));
     lines
 }
 
 fn netdev(link: &Link) -> Lines {
     let mut lines = Lines::default();
     lines
-        .add(format!("[NetDev]\nName={}\nKind=ipoib\n\n[IPoIB]", link.name()))
-        .each(link.pkey, |pkey| format!("PartitionKey={pkey:#06x}"))
+        .add(format!("[NetDev]\nName={}", link.name()))
+        .each(link.vlan, |vlan| format!("Kind=vlan\n\n[VLAN]\nId={vlan}"))
+        .each(link.pkey, |pkey| format!("Kind=ipoib\n\n[IPoIB]\nPartitionKey={pkey:#06x}"))
         .each(link.mode, |mode| format!("Mode={mode}"));
     lines
 }
 
 /// An ifupdown stanza. The driver may load late and the mode limits the MTU, so the order matters.
-fn ifupdown(link: &Link) -> Lines {
+/// ifupdown makes a VLAN from its name alone.
+fn ifupdown(Interface { link, routing, .. }: &Interface) -> Lines {
     let (name, mut lines) = (link.name(), Lines::default());
     let (in_sysfs, parent) =
         (format!("/sys/class/net/{name}"), format!("/sys/class/net/{}", link.interface));
@@ -238,6 +268,7 @@ fn ifupdown(link: &Link) -> Lines {
             format!("    pre-up grep -qx {mode} {in_sysfs}/mode || echo {mode} >{in_sysfs}/mode")
         })
         .each(link.mtu, |mtu| format!("    pre-up ip link set dev {name} mtu {mtu}"))
-        .each(link.addresses.iter().skip(1), stanza);
+        .each(link.addresses.iter().skip(1), stanza)
+        .all(route_lines::ifupdown(routing, &name));
     lines
 }

@@ -19,10 +19,7 @@ fn says(line: &str, name: &str, word: &str) -> bool {
 pub(super) fn switch_on(node: &Node<'_>, draft: &mut Draft<'_>) {
     let (snapshot, facts) = (node.snapshot, &node.snapshot.setup.sriov);
     let running = snapshot.running_kernel().unwrap_or_default();
-    let next_kernel = node.next.map_or(running, |next| next.kernel.release.as_str());
-    // GRUB gives a new kernel the arguments of the others.
-    let has_entry = snapshot.boot.menu.iter().any(|menu| menu.entry_for(next_kernel).is_some());
-    let next = snapshot.cmdline(if has_entry { next_kernel } else { running });
+    let (next_kernel, next) = (node.next_kernel(), node.next_cmdline());
     let now = snapshot.boot.running_cmdline.as_deref().unwrap_or_default();
 
     let mut refuse = |message: &str, remedy: &str| {

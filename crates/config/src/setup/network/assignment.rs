@@ -8,7 +8,7 @@ use std::{
 use ofedup_model::{BadInput, NodeName, nodeset::MAX_NODES, setup::network::LockedAddresses};
 
 use super::{
-    Declared, Networks, Source, numbers,
+    Declared, Networks, Source, numbers, routes,
     wishes::{Inputs, Place, Wish, both},
 };
 use crate::{Document, Located};
@@ -108,6 +108,7 @@ impl Networks {
                     is_locked: address.is_some_and(was_there),
                 });
             }
+            routes::check_gateways(network, &members, cluster)?;
             networks.push(((*network).clone(), members));
         }
         locked.values_mut().for_each(|rules| rules.retain(|_, nodes| !nodes.is_empty()));
@@ -137,11 +138,13 @@ impl Networks {
 
 type Wishes<'a> = [(&'a Declared, Vec<Wish<'a>>)];
 
-/// A node has each interface once, and all of them in one format.
+/// A node has each interface once, all of them in one format, and one QoS on each port.
 fn check_interfaces(all: &Wishes<'_>, cluster: &Document) -> Result<(), BadInput> {
     let (mut places, mut formats) = (HashMap::new(), HashMap::new());
+    let mut ports = HashMap::new();
     for (network, wishes) in all {
-        let name = network.link.get_ref().name();
+        let link = network.link.get_ref();
+        let name = link.name();
         for Wish { node, place, .. } in wishes {
             if let Some(other) = places.insert((node, name.clone()), place) {
                 let first = other.error("it is given one here too");
@@ -149,6 +152,14 @@ fn check_interfaces(all: &Wishes<'_>, cluster: &Document) -> Result<(), BadInput
                     place.error(format!("{node} has an address on {name} already")),
                     first,
                 ));
+            }
+            if let Some((qos, here)) = link.qos.as_ref().zip(network.qos_place.as_ref())
+                && let Some((other, there)) = ports.insert((node, &link.interface), (qos, here))
+                && other != qos
+            {
+                let message = format!("{} of {node} would have two kinds of QoS", link.interface);
+                let first = cluster.error_at(there, "the other is given here");
+                return Err(both(cluster.error_at(here, message), first));
             }
             let Some(format) = &network.format else { continue };
             if let Some(other) = formats.insert(node, format).filter(|other| *other != format) {
@@ -173,10 +184,8 @@ impl<'a> Holders<'a> {
             for wishes in wishes.chunk_by(|one, next| std::ptr::eq(one.rule, next.rule)) {
                 // A rule that is new or edited is meant as it is written.
                 let is_established = wishes.iter().any(|wish| wish.locked.is_some());
-                let subnet = *network.subnet.get_ref();
-                let is_free = |address| {
-                    !locked.contains(&address) && numbers::objection(address, subnet).is_none()
-                };
+                let is_free =
+                    |address| !locked.contains(&address) && network.objection(address).is_none();
                 for wish in wishes {
                     match (wish.locked, wish.address, &wish.rule.source) {
                         (Some(_), _, _) | (_, None, Source::Ethernet { .. }) => {}
@@ -216,7 +225,7 @@ impl<'a> Holders<'a> {
         address: IpAddr,
     ) -> Result<(), BadInput> {
         let node = &wish.node;
-        if let Some(why) = numbers::objection(address, *network.subnet.get_ref()) {
+        if let Some(why) = network.objection(address) {
             let error = self.outside(network, wish, &format!("{address}, which is {why}"));
             return Err(match wish.locked {
                 Some(_) => both(error, self.in_lock(node, address)),

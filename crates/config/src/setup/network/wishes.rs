@@ -131,14 +131,13 @@ impl<'a> Inputs<'a> {
         column: Option<&str>,
     ) -> Result<Vec<Wish<'a>>, BadInput> {
         let hints = [network.name.as_str(), &network.link.get_ref().name()];
-        let is_on_network =
-            |address| numbers::objection(address, *network.subnet.get_ref()).is_none();
+        let is_on_network = |address| network.objection(address).is_none();
         let rows = address_list::csv(file.text(), column, &hints, &is_on_network)
             .map_err(|misread| Place::Line(file, misread.line).error(misread.cause))?;
         let wish = |row: address_list::Row| {
             let place = Place::Line(file, row.line);
             let node = NodeName::try_from(row.node).map_err(|why| place.error(why.to_string()))?;
-            if row.prefix.is_some_and(|prefix| prefix != network.subnet.get_ref().prefix_len()) {
+            if row.prefix.is_some_and(|prefix| prefix != network.prefix) {
                 let subnet = self.cluster.error_at(&network.subnet, "the subnet is given here");
                 return Err(both(place.error("this prefix length is not the subnet's"), subnet));
             }

@@ -4,17 +4,13 @@ mod json;
 mod live;
 mod text;
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::Args;
 use ofedup_fabric::{Context, Dump, judge, page};
 use ofedup_inventory::node_set;
 use ofedup_model::{BadInput, NodeName, NodeSet};
-use ofedup_os::files::{self, AtPath};
 use ofedup_protocol::wire::LocalPort;
 use ofedup_remote::Error;
 use ofedup_rollout::read_dump;
@@ -24,7 +20,7 @@ use crate::{
     fail_on::{self, FailOn},
     global::Global,
     per_node::{PerNode, Row, unreachable},
-    report::{Output, Status, progress},
+    report::{Output, Status, keep_from_page, progress, write_file},
     targets,
 };
 use live::Question;
@@ -72,7 +68,8 @@ struct UnreachableReport<'a> {
 }
 
 pub fn run(arguments: &Fabric, global: &Global, output: Output) -> Result<Status> {
-    keep_dumps_from_the_page(arguments)?;
+    let dumps = [&arguments.files, &arguments.from, &arguments.since].into_iter().flatten();
+    keep_from_page(arguments.html.as_deref(), dumps.chain(&arguments.save))?;
     let cluster = global
         .wants_cluster_file()
         .then(|| global.project())
@@ -118,23 +115,11 @@ pub fn run(arguments: &Fabric, global: &Global, output: Output) -> Result<Status
     let cluster = nodes.as_ref().map(|(file, nodes)| (*file, &nodes[..]));
     let verdict = judge(&dump, Context { cluster, earlier: earlier.as_ref() });
     if let Some(path) = &arguments.html {
-        write(path, &page(&dump, &verdict))?;
+        write_file(path, &page(&dump, &verdict))?;
     }
     output.print_whole(|| json::of(&dump, &verdict), || text::report(&dump, &verdict));
     let worst = verdict.faults.iter().map(|fault| fault.finding.severity).min();
     Ok(fail_on::status(&arguments.fail_on, worst, !verdict.unchecked.is_empty()))
-}
-
-fn keep_dumps_from_the_page(arguments: &Fabric) -> Result<(), BadInput> {
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let given = [&arguments.files, &arguments.from, &arguments.since].into_iter().flatten();
-    let mut dumps = given.chain(&arguments.save);
-    match &arguments.html {
-        Some(page) if dumps.any(|dump| real(dump) == real(page)) => {
-            Err(BadInput(format!("--html would overwrite the dump {}", page.display())))
-        }
-        _ => Ok(()),
-    }
 }
 
 /// Reads files of any kinds as one dump.
@@ -148,20 +133,12 @@ fn save(mut dump: Dump, text: &str, path: Option<&Path>) -> Result<Dump> {
             progress(&format!("this is not a whole fabric, so {} is not written", path.display()));
         }
         Some(path) => {
-            write(path, text)?;
+            write_file(path, text)?;
             dump.rename(&path.display().to_string());
         }
         None => {}
     }
     Ok(dump)
-}
-
-/// Replaces a file in one step. A link or a device such as /dev/stdout must stay one.
-fn write(path: &Path, content: &str) -> Result<()> {
-    match path.symlink_metadata() {
-        Ok(found) if !found.is_file() => fs::write(path, content).at("write", path),
-        _ => files::write(path, content),
-    }
 }
 
 fn report_unreachable(node: &NodeName, why: &str, output: Output) -> Status {

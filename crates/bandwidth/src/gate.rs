@@ -1,0 +1,141 @@
+//! Decides whether a change has made a port slower.
+
+use ofedup_model::bandwidth::PortBaseline;
+
+use crate::{passing_share, rate_text};
+
+/// How often a port may be measured before its loss counts.
+const MAX_TRIES: usize = 3;
+
+/// The tests of one port. Each gives Gb/s.
+pub trait Bench {
+    /// The node's own silence.
+    type Error;
+
+    /// The inner error says why perftest failed.
+    fn loopback(&mut self) -> Result<Result<f64, String>, Self::Error>;
+    /// With the peer of the baseline. Absent if that is not drained now, or the test failed.
+    fn with_peer(&mut self) -> Option<f64>;
+    /// Between that peer and a third node, likewise.
+    fn peer_with_third(&mut self) -> Option<f64>;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Comparison {
+    AsFast,
+    /// It is slower with its peer, and nothing shows which of the two is the cause.
+    Doubtful(String),
+    Failed(String),
+}
+
+pub fn kbps(gbps: f64) -> u64 {
+    (gbps * 1e6).round() as u64
+}
+
+/// Measures a port in the ways of its baseline, and again while it seems slower.
+pub fn compare<B: Bench>(
+    before: &PortBaseline,
+    is_software: bool,
+    bench: &mut B,
+) -> Result<Comparison, B::Error> {
+    let holds = |now: f64, kbps: u64| now * 1e6 >= kbps as f64 * passing_share(is_software);
+    let fall = |now: f64, kbps: u64| {
+        format!("has fallen from {} to {}", rate_text(kbps as f64 / 1e6), rate_text(now))
+    };
+    let mut best = bench.loopback()?;
+    for _ in 1..MAX_TRIES {
+        if best.as_ref().is_ok_and(|now| holds(*now, before.loopback_kbps)) {
+            break;
+        }
+        best = match (best, bench.loopback()?) {
+            (Ok(one), Ok(other)) => Ok(one.max(other)),
+            (one, other) => other.or(one),
+        };
+    }
+    match best {
+        Err(why) => return Ok(Comparison::Failed(format!("can no longer be measured ({why})"))),
+        Ok(now) if !holds(now, before.loopback_kbps) => {
+            let fall = fall(now, before.loopback_kbps);
+            return Ok(Comparison::Failed(format!("{fall} in loopback")));
+        }
+        Ok(_) => {}
+    }
+
+    let Some(peer) = &before.peer else { return Ok(Comparison::AsFast) };
+    let mut best = 0.0_f64;
+    for _ in 0..MAX_TRIES {
+        match bench.with_peer() {
+            Some(now) if !holds(now, peer.kbps) => best = best.max(now),
+            _ => return Ok(Comparison::AsFast),
+        }
+    }
+    let fall = format!("{} with {}", fall(best, peer.kbps), peer.node);
+    Ok(match bench.peer_with_third() {
+        Some(figure) if holds(figure, peer.kbps) => Comparison::Failed(fall),
+        _ => Comparison::Doubtful(fall),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use ofedup_model::bandwidth::PeerBaseline;
+
+    use super::*;
+
+    /// A node, its peer and a third, each with its speed in loopback and on the wire.
+    struct Nodes {
+        loopback: f64,
+        wires: [Option<f64>; 3],
+        /// So many tests from now on come out at a third, whatever the nodes can do.
+        hiccups: usize,
+    }
+
+    impl Nodes {
+        fn disturbed(&mut self, figure: f64) -> f64 {
+            let is_hit = self.hiccups > 0;
+            self.hiccups = self.hiccups.saturating_sub(1);
+            if is_hit { figure / 3.0 } else { figure }
+        }
+    }
+
+    impl Bench for Nodes {
+        type Error = ();
+
+        fn loopback(&mut self) -> Result<Result<f64, String>, ()> {
+            Ok(Ok(self.disturbed(self.loopback)))
+        }
+
+        fn with_peer(&mut self) -> Option<f64> {
+            Some(self.disturbed(self.wires[0]?.min(self.wires[1]?)))
+        }
+
+        fn peer_with_third(&mut self) -> Option<f64> {
+            Some(self.wires[1]?.min(self.wires[2]?))
+        }
+    }
+
+    #[test]
+    fn a_node_fails_for_its_own_loss_and_never_for_a_peers_or_a_hiccup() {
+        let peer =
+            Some(PeerBaseline { node: "n2".to_owned().try_into().unwrap(), kbps: kbps(100.0) });
+        let before = PortBaseline { loopback_kbps: kbps(100.0), uses_gpu_memory: false, peer };
+        let (speeds, others) = ([50.0, 97.0], [None, Some(50.0), Some(97.0)]);
+        for (loopback, wire) in speeds.into_iter().flat_map(|one| speeds.map(|other| (one, other)))
+        {
+            for (peer, third) in others.into_iter().flat_map(|one| others.map(|other| (one, other)))
+            {
+                for hiccups in 0..MAX_TRIES {
+                    let mut nodes = Nodes { loopback, wires: [Some(wire), peer, third], hiccups };
+                    let found = compare(&before, false, &mut nodes).unwrap();
+                    let has_witness = [peer, third] == [Some(97.0); 2];
+                    let is_proven = loopback == 50.0 || (wire == 50.0 && has_witness);
+                    assert_eq!(
+                        matches!(found, Comparison::Failed(_)),
+                        is_proven,
+                        "{loopback} {wire} {peer:?} {third:?} {hiccups}: {found:?}"
+                    );
+                }
+            }
+        }
+    }
+}
