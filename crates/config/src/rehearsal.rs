@@ -12,8 +12,8 @@ impl Lab {
         groups: &[Group],
     ) -> Result<(), BadInput> {
         let scheduler = Scheduler::checked(self.scheduler.clone(), document)?;
-        let is_built_in = |kind| matches!(kind, SchedulerKind::Slurm | SchedulerKind::Kubernetes);
-        let needs_host = scheduler.kind.map_or(scheduler.host.is_some(), is_built_in);
+        let needs_host =
+            scheduler.kind.map_or(scheduler.host.is_some(), SchedulerKind::is_built_in);
         if let Some(table) =
             self.scheduler.as_ref().filter(|_| needs_host != scheduler.host.is_some())
         {

@@ -49,6 +49,24 @@ pub enum SchedulerKind {
     None,
 }
 
+impl SchedulerKind {
+    /// Whether ofedup runs the scheduler's own programs, which a rehearsal must run on a lab node.
+    pub(crate) fn is_built_in(self) -> bool {
+        match self {
+            Self::Slurm | Self::Kubernetes => true,
+            Self::Commands | Self::None => false,
+        }
+    }
+
+    /// The systemd unit that takes its jobs, unless `scheduler.daemon` names another.
+    fn usual_unit(self) -> &'static str {
+        match self {
+            Self::Slurm | Self::Commands | Self::None => "slurmd",
+            Self::Kubernetes => "kubelet",
+        }
+    }
+}
+
 impl Scheduler {
     pub(crate) fn checked(
         table: Option<Located<Self>>,
@@ -100,8 +118,7 @@ impl Scheduler {
 
     /// The systemd unit that takes jobs on a node.
     pub fn unit(&self) -> String {
-        let is_kubernetes = self.kind == Some(SchedulerKind::Kubernetes);
-        let usual = if is_kubernetes { "kubelet" } else { "slurmd" };
+        let usual = self.kind.unwrap_or(SchedulerKind::Slurm).usual_unit();
         let name = self.daemon.as_ref().map_or(usual, |daemon| daemon.get_ref());
         format!("{}.service", name.trim_end_matches(".service"))
     }

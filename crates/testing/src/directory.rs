@@ -49,7 +49,13 @@ impl Directory {
     /// Runs a script here, which must succeed.
     #[track_caller]
     pub fn shell(&self, script: &str) {
-        command("sh").args(["-ec", script]).current_dir(self.0.path()).run().unwrap();
+        self.output(script);
+    }
+
+    /// Runs a script here, and returns what it prints.
+    #[track_caller]
+    pub fn output(&self, script: &str) -> String {
+        command("sh").args(["-ec", script]).current_dir(self.0.path()).run().unwrap()
     }
 
     /// The binary with these arguments, which are split at blanks. It keeps its keys here too.

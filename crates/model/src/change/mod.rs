@@ -145,8 +145,11 @@ pub struct Commands {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Needs {
+    /// Running jobs do not notice the change.
     Nothing,
+    /// The node must be without jobs.
     Drain,
+    /// It takes effect only with a boot.
     Reboot,
 }
 

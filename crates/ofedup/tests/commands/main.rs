@@ -1,5 +1,6 @@
 //! The command line, on inputs that need no kernel.
 
+mod bandwidth;
 mod firmware;
 mod json;
 mod link_health;

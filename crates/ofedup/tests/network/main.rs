@@ -6,6 +6,8 @@ mod firewalls;
 mod managers;
 mod node;
 mod plans;
+mod qos;
+mod rails;
 mod sandbox;
 
 use ofedup_testing::{Directory, assert_mentions, samples};

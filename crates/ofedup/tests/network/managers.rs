@@ -8,12 +8,12 @@ use crate::{
     sandbox::{run, switching},
 };
 
-const NETWORK_MANAGER: &str = "
+pub const NETWORK_MANAGER: &str = "
     printf '[main]\\nno-auto-default=*\\nauth-polkit=false\\ndns=none\\n' >/run/nm.conf
     chmod 600 /etc/NetworkManager/system-connections/*
     NetworkManager --no-daemon --config /run/nm.conf >/run/log 2>&1 &
     await 'nmcli general status | grep connect'\n";
-const NETWORKD: &str = "
+pub const NETWORKD: &str = "
     /lib/systemd/systemd-networkd >/run/log 2>&1 &
     await 'grep Enumeration /run/log'\n";
 

@@ -1,6 +1,7 @@
 //! Tests on real kernels, compilers, apt and virtual machines. Those marked `ignore` run under
 //! `scripts/test --full`.
 
+mod bandwidth;
 mod build;
 mod choosing;
 mod demo;
@@ -23,6 +24,7 @@ mod mishaps;
 mod network;
 mod options;
 mod other_architectures;
+mod roce;
 mod rollout;
 mod rpm;
 mod secure_boot;

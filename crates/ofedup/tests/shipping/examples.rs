@@ -3,7 +3,8 @@ use std::{fs, path::Path};
 use crate::{blocks, checkout, shell};
 
 /// The folder, and what its commands must print.
-const CASES: [(&str, &[&str]); 8] = [
+const CASES: [(&str, &[&str]); 9] = [
+    ("roce-rails", &["10.7.0.62", "ofedup-qos-rail7.service"]),
     ("repository", &["5.4-3.5.8.0/rhel7.9", "next: supported"]),
     ("rocks", &["192.168.3.239", "rocks add host interface compute-1-16", "192.168.3.223"]),
     ("lustre-debian", &["lustre: unknown"]),

@@ -1,0 +1,85 @@
+//! Rails in one subnet, a VLAN, a ToS, a device's name and `[boot]`, on real kernels.
+
+use crate::{
+    lab::{Disk, LabSite, SSH, assert_same_lines, phases},
+    site::{assert_mentions, in_box_stack},
+};
+
+/// A second port on the same wire, with the addresses that the cluster file will declare.
+const SECOND_RAIL: &str = r#"number=$(hostname | tr -d node)
+    ip link add rail1 link eth1 type macvlan; ip link set rail1 up; rdma link add rxe1 type rxe netdev rail1
+    printf '[Match]\nName=rail1\n[Network]\nAddress=192.0.2.1%s/24\n' $number >/etc/systemd/network/rail1.network
+    networkctl reload; until ip address show rail1 | grep -q 192; do sleep 1; done"#;
+
+const SHARED_SUBNET: &str = "
+    [network.first]\nsubnet = '192.0.2.0/24'\ninterface = 'eth1'\nassign = [{ nodes = 'node[1-2]', from = '192.0.2.1' }]
+    [network.second]\nsubnet = '192.0.2.0/24'\ninterface = 'rail1'\nassign = [{ nodes = 'node[1-2]', from = '192.0.2.11' }]
+    routes = [{ to = '10.64.0.0/10', via = 'last' }]\n";
+
+const AT_EACH_BOOT: &str = "
+    [network.tagged]\nsubnet = '10.3.0.0/24'\ninterface = 'eth1'\nvlan = 100\nprefix = 31\ndevice_name = 'rail0'
+    routes = [{ to = '10.64.0.0/10', via = 'peer' }]\nqos.dscp = 26\nassign = [{ nodes = 'node1', from = '10.3.0.0' }]
+    [boot]\nmodules = ['dummy']\narguments = ['iommu=pt', 'nokaslr']\n";
+
+const STATE: &str = "ip rule; ip -4 route show table all | sort; grep . /proc/sys/net/ipv4/conf/*/arp_* /proc/sys/net/ipv4/conf/*/rp_filter
+    ls /sys/class/infiniband; find /etc/sysctl.d /etc/systemd /etc/udev /etc/modules-load.d -type f -exec md5sum {} +";
+
+/// Whether `rping` passes between the second rails, and through their own devices.
+fn second_rails_carry_rping(lab: &LabSite) -> bool {
+    let received =
+        |node| lab.on(node, "cat /sys/class/infiniband/rxe1/ports/1/hw_counters/rcvd_pkts");
+    let before = ["node1", "node2"].map(|node| received(node).parse::<u32>().unwrap());
+    lab.on(
+        "node2",
+        "ip neigh flush all; systemd-run timeout 60 rping -s -a 192.0.2.12 -p 7001 -C 20; sleep 5",
+    );
+    let said = lab.on("node1", "ip neigh flush all; timeout 30 rping -c -I 192.0.2.11 -a 192.0.2.12 -p 7001 -C 20 -V 2>&1 && echo passed || true");
+    lab.on("node2", "systemctl stop 'run-*.service'; systemctl reset-failed");
+    let after = ["node1", "node2"].map(|node| received(node).parse::<u32>().unwrap());
+    eprintln!("rping: {said}; rxe1 had received {before:?} and has {after:?}");
+    said.ends_with("passed") && (0..2).all(|node| after[node] >= before[node] + 20)
+}
+
+fn differences(lab: &LabSite) -> String {
+    let report = lab.command(&format!("doctor -w node1 {SSH}")).output().unwrap();
+    String::from_utf8(report.stdout).unwrap()
+}
+
+#[test]
+#[ignore = "two machines, and three reboots"]
+fn rails_in_one_subnet_take_their_own_ports_and_each_setting_outlasts_a_boot() {
+    let stack = in_box_stack() + "[gate]\nbandwidth = false\n";
+    let lab = LabSite::with_packages("node[1-2]", Disk::NewKernel, &stack, &["perftest"]);
+    let before = ["node1", "node2"].map(|node| (lab.on(node, SECOND_RAIL), lab.on(node, STATE)).1);
+    assert!(!second_rails_carry_rping(&lab));
+
+    lab.declare(&(stack.clone() + SHARED_SUBNET));
+    assert_mentions(
+        &lab.nodes(0, "plan")[0].to_string(),
+        &["arp_ignore=1", "`gate.bandwidth` is false"],
+    );
+    assert_eq!(phases(&lab.nodes(0, "rollout --yes")), ["done", "done"]);
+    assert!(second_rails_carry_rping(&lab));
+    assert!(!differences(&lab).contains("setup-differs"), "{}", differences(&lab));
+    lab.on("node1", "ip rule delete from 192.0.2.11; sysctl -q net.ipv4.conf.eth1.arp_announce=0");
+    assert_mentions(&differences(&lab), &["there is no rule", "eth1 has arp_announce=0"]);
+    assert_eq!(phases(&lab.nodes(0, "rollback --yes")), ["rolled-back", "rolled-back"]);
+    for (node, before) in ["node1", "node2"].iter().zip(&before) {
+        assert_same_lines(&lab.on(node, STATE), before);
+    }
+
+    lab.on("node2", "systemd-run --on-active=1 systemctl poweroff");
+    lab.on("node1", "rdma link delete rxe1; ip link delete rail1");
+    let before = lab.on("node1", STATE);
+    lab.declare(&(stack + AT_EACH_BOOT));
+    assert_eq!(phases(&lab.nodes(0, "rollout --yes -w node1")), ["done"]);
+    let shown = "cat /proc/cmdline /sys/kernel/config/rdma_cm/rail0/ports/1/default_roce_tos; lsmod; ip route";
+    assert_mentions(
+        &lab.on("node1", shown),
+        &["iommu=pt", "nokaslr", "\n104\n", "dummy", "via 10.3.0.1 dev eth1.100"],
+    );
+    assert_eq!(lab.nodes(0, "plan -w node1")[0]["changed"], false);
+    assert_eq!(phases(&lab.nodes(0, "rollback --yes")), ["rolled-back"]);
+    assert_same_lines(&lab.on("node1", STATE), &before);
+    assert!(!lab.on("node1", "cat /proc/cmdline").contains("nokaslr"));
+}
