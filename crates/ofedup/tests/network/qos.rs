@@ -39,8 +39,8 @@ fn values_that_contradict_each_other_are_refused_at_their_line() {
         ("port = 'mlx5_0'\ndevice_name = 'rail0'", "PCI address"),
     ] {
         let file = format!("[group.all]\nnodes = 'n[1-2]'\n{}", network(3, "eth1", keys));
-        let (code, said) = Directory::with(&[("ofedup.toml", &file)]).run("render --out files");
-        assert_eq!(code, 2, "{keys}: {said}");
+        let site = Directory::with(&[("ofedup.toml", &file)]);
+        let said = site.json(2, "render --out files")["error"].as_str().unwrap().to_owned();
         assert_mentions(&said, &[cause, &format!("ofedup.toml:{}", file.lines().count())]);
     }
 }

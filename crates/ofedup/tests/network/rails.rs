@@ -83,8 +83,8 @@ fn each_manager_accepts_a_vlan_on_a_point_to_point_link() {
          connection show ofedup-eth1.100 | xargs; nmcli -g 802-3-ethernet.mtu connection show ofedup-eth1"
     );
     let by_networkd = format!(
-        "{NETWORKD}await 'grep eth1.100 /run/log'; await 'grep -x 9000 /sys/class/net/eth1/mtu'
-        grep -E '/etc/|/run/systemd' /run/log | grep -v 'Configuring with' || echo accepted"
+        "export SYSTEMD_LOG_LEVEL=debug\n{NETWORKD}await 'grep \"eth1.100: Creating\" /run/log' || cat /run/log
+        grep -E 'ofedup[^ ]*:' /run/log || echo accepted"
     );
     for (service, judge, expected) in [
         (
@@ -102,7 +102,9 @@ fn each_manager_accepts_a_vlan_on_a_point_to_point_link() {
     ] {
         let node = Node::with(&[service], &[("etc/network/interfaces", "")]).roce();
         node.converge(&file);
-        assert_mentions(&run(node.root(), judge), expected);
+        let said = run(node.root(), judge);
+        assert!(!said.contains("Enumeration"), "{said}");
+        assert_mentions(&said, expected);
     }
 }
 
@@ -156,7 +158,7 @@ fn lnet_takes_every_rail_and_the_sites_routes_stay() {
     let networks = node.snapshot(&node.setup(&file)).settings.lnet;
     let read =
         Vec::from_iter(networks.iter().map(|it| (it.name.as_str(), it.interfaces.join(","))));
-    assert_eq!(read, [("o2ib", "ib0,ib1".to_owned()), ("o2ib", "ib0,ib1".to_owned())]);
+    assert_eq!(read, ["ib0,ib1", "ib0", "ib1"].map(|rails| ("o2ib", rails.to_owned())));
     assert!(node.read("etc/lnet.conf").ends_with(routes));
     node.converge(&network(3, "ib0", ""));
     assert_eq!(
@@ -184,8 +186,7 @@ fn memlock_reaches_the_container_runtimes() {
 fn the_example_of_eight_rails_renders() {
     let file = include_str!("../../../../examples/roce-rails/ofedup.toml");
     let site = Directory::with(&[("ofedup.toml", file)]);
-    let (code, said) = site.run("render --out files");
-    assert_eq!(code, 0, "{said}");
+    site.json(0, "render --out files");
     assert_mentions(
         &site.output("cd files/gpu02/etc; cat netplan/* sysctl.d/* udev/rules.d/* systemd/system/*.service modules-load.d/*"),
         &["10.7.0.2/31", "via: \"10.7.0.3\"", "mtu: 9000", "rail7/arp_ignore", "0000:dc:00.0=mlx5_rail7", "dscp-prio=26:3", "nvidia_peermem"],
