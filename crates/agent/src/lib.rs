@@ -105,6 +105,9 @@ fn answer(request: Request, input: &mut impl Read, perftest: &mut Perftest) -> R
             received?;
         }
         Request::Reuse { run, file, sha256 } => delivery::reuse(&store, &run, &file, sha256)?,
+        Request::Fetch { run, source, file, sha256 } => {
+            delivery::fetch(&store, &run, &file, &source, sha256)?
+        }
         Request::Rebase(transaction) => store.rebase(*transaction)?,
         Request::NoteService { run, holder, is_stopped } => {
             store.note_service(&run, &holder, is_stopped)?

@@ -14,16 +14,16 @@ pub trait Bench {
 
     /// The inner error says why perftest failed.
     fn loopback(&mut self) -> Result<Result<f64, String>, Self::Error>;
-    /// With the peer of the baseline. Absent if that is not drained now, or the test failed.
-    fn with_peer(&mut self) -> Option<f64>;
-    /// Between that peer and a third node, likewise.
-    fn peer_with_third(&mut self) -> Option<f64>;
+    /// With the peer of the baseline. Absent if that is not drained now.
+    fn with_peer(&mut self) -> Option<Result<f64, String>>;
+    /// Between a third node and the peer, and then between that third and the node.
+    fn with_third(&mut self) -> Option<[f64; 2]>;
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Comparison {
     AsFast,
-    /// It is slower with its peer, and nothing shows which of the two is the cause.
+    /// It is slower with its peer, and the cause may be that peer or the path to it.
     Doubtful(String),
     Failed(String),
 }
@@ -65,13 +65,17 @@ pub fn compare<B: Bench>(
     let mut best = 0.0_f64;
     for _ in 0..MAX_TRIES {
         match bench.with_peer() {
-            Some(now) if !holds(now, peer.kbps) => best = best.max(now),
+            Some(Ok(now)) if !holds(now, peer.kbps) => best = best.max(now),
+            Some(Err(why)) => {
+                let failure = format!("can no longer be measured with {} ({why})", peer.node);
+                return Ok(Comparison::Doubtful(failure));
+            }
             _ => return Ok(Comparison::AsFast),
         }
     }
     let fall = format!("{} with {}", fall(best, peer.kbps), peer.node);
-    Ok(match bench.peer_with_third() {
-        Some(figure) if holds(figure, peer.kbps) => Comparison::Failed(fall),
+    Ok(match bench.with_third().map(|figures| figures.map(|now| holds(now, peer.kbps))) {
+        Some([true, false]) => Comparison::Failed(fall),
         _ => Comparison::Doubtful(fall),
     })
 }
@@ -86,6 +90,8 @@ mod tests {
     struct Nodes {
         loopback: f64,
         wires: [Option<f64>; 3],
+        /// The speed of the switches between the node and its peer.
+        path: f64,
         /// So many tests from now on come out at a third, whatever the nodes can do.
         hiccups: usize,
     }
@@ -105,27 +111,29 @@ mod tests {
             Ok(Ok(self.disturbed(self.loopback)))
         }
 
-        fn with_peer(&mut self) -> Option<f64> {
-            Some(self.disturbed(self.wires[0]?.min(self.wires[1]?)))
+        fn with_peer(&mut self) -> Option<Result<f64, String>> {
+            Some(Ok(self.disturbed(self.wires[0]?.min(self.wires[1]?).min(self.path))))
         }
 
-        fn peer_with_third(&mut self) -> Option<f64> {
-            Some(self.wires[1]?.min(self.wires[2]?))
+        fn with_third(&mut self) -> Option<[f64; 2]> {
+            let [node, peer, third] = self.wires;
+            Some([peer?.min(third?), node?.min(third?)])
         }
     }
 
     #[test]
-    fn a_node_fails_for_its_own_loss_and_never_for_a_peers_or_a_hiccup() {
+    fn a_node_fails_for_its_own_loss_and_never_for_a_peers_a_paths_or_a_hiccup() {
         let peer =
             Some(PeerBaseline { node: "n2".to_owned().try_into().unwrap(), kbps: kbps(100.0) });
-        let before = PortBaseline { loopback_kbps: kbps(100.0), uses_gpu_memory: false, peer };
+        let before = PortBaseline { loopback_kbps: kbps(100.0), gpu_kbps: None, peer };
         let (speeds, others) = ([50.0, 97.0], [None, Some(50.0), Some(97.0)]);
         for (loopback, wire) in speeds.into_iter().flat_map(|one| speeds.map(|other| (one, other)))
         {
             for (peer, third) in others.into_iter().flat_map(|one| others.map(|other| (one, other)))
             {
-                for hiccups in 0..MAX_TRIES {
-                    let mut nodes = Nodes { loopback, wires: [Some(wire), peer, third], hiccups };
+                for (hiccups, path) in (0..MAX_TRIES).flat_map(|it| [(it, 97.0), (it, 50.0)]) {
+                    let mut nodes =
+                        Nodes { loopback, wires: [Some(wire), peer, third], path, hiccups };
                     let found = compare(&before, false, &mut nodes).unwrap();
                     let has_witness = [peer, third] == [Some(97.0); 2];
                     let is_proven = loopback == 50.0 || (wire == 50.0 && has_witness);

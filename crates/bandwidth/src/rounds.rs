@@ -66,14 +66,24 @@ pub fn survey(
     report
 }
 
+/// The upper quartile of each kind's figures, which is a good one while a third of them are good.
+fn upper_quartiles<'a>(figures: impl Iterator<Item = (Kind<'a>, f64)>) -> BTreeMap<Kind<'a>, f64> {
+    let mut by_kind: BTreeMap<_, Vec<f64>> = BTreeMap::new();
+    figures.for_each(|(kind, figure)| by_kind.entry(kind).or_default().push(figure));
+    let quartile = |(kind, mut figures): (_, Vec<f64>)| {
+        figures.sort_by(|one, other| other.total_cmp(one));
+        (kind, figures[(figures.len() - 1) / 4])
+    };
+    by_kind.into_iter().map(quartile).collect()
+}
+
 struct PortState<'a> {
     end: &'a NodePort,
     /// The tests that it has had, as indexes.
     tests: Vec<usize>,
     has_passed: bool,
-    /// How many tests it has not passed, of those that both nodes were there for.
-    misses: usize,
-    is_proven_slow: bool,
+    slow_tests: usize,
+    failed_tests: usize,
     unavailable: Option<String>,
 }
 
@@ -89,6 +99,8 @@ struct RailSurvey<'a> {
     tests: Vec<Test>,
     /// What a good pair of each kind reaches.
     usual: BTreeMap<Kind<'a>, f64>,
+    /// The limit that a healthy port of each kind has. One whose link has trained too low has less.
+    limits: BTreeMap<Kind<'a>, f64>,
 }
 
 impl<'a> PortState<'a> {
@@ -97,7 +109,10 @@ impl<'a> PortState<'a> {
     }
 
     fn is_suspect(&self) -> bool {
-        !self.has_passed && self.misses < 2 && self.unavailable.is_none()
+        !self.has_passed
+            && self.slow_tests < 2
+            && self.failed_tests < 2
+            && self.unavailable.is_none()
     }
 }
 
@@ -107,15 +122,13 @@ impl<'a> RailSurvey<'a> {
             end,
             tests: Vec::new(),
             has_passed: false,
-            misses: 0,
-            is_proven_slow: false,
+            slow_tests: 0,
+            failed_tests: 0,
             unavailable: None,
         };
-        Self {
-            ports: ends.into_iter().map(state).collect(),
-            tests: Vec::new(),
-            usual: BTreeMap::new(),
-        }
+        let ports = Vec::from_iter(ends.into_iter().map(state));
+        let limits = ports.iter().filter_map(|it| Some((it.kind(), it.end.port.limit_gbps?)));
+        Self { limits: upper_quartiles(limits), ports, tests: Vec::new(), usual: BTreeMap::new() }
     }
 
     fn by_kind(
@@ -145,7 +158,10 @@ impl<'a> RailSurvey<'a> {
         let mut suspects =
             Vec::from_iter((0..self.ports.len()).filter(|&at| self.ports[at].is_suspect()));
         // One that has had no test may need two.
-        suspects.sort_by_key(|&at| self.ports[at].misses);
+        suspects.sort_by_key(|&at| self.ports[at].tests.len());
+        if good.is_empty() {
+            return self.pair_of_odd_port(&suspects);
+        }
         let mut pairs = Vec::new();
         for at in suspects {
             let suspect = &self.ports[at];
@@ -168,59 +184,59 @@ impl<'a> RailSurvey<'a> {
         pairs
     }
 
+    /// Where no pair has passed, the port that was left over may still find a good one.
+    fn pair_of_odd_port(&self, suspects: &[usize]) -> Vec<[usize; 2]> {
+        let is_odd =
+            |&at: &usize| self.ports[at].tests.iter().all(|&test| self.tests[test].round > 1);
+        let Some(odd) = suspects.iter().copied().find(is_odd) else { return Vec::new() };
+        let is_unmet = |&at: &usize| at != odd && self.ports[at].tests.len() == 1 && !is_odd(&at);
+        Vec::from_iter(suspects.iter().copied().find(is_unmet).map(|other| [odd, other]))
+    }
+
     fn record(&mut self, round: usize, pairs: &[[usize; 2]], outcomes: Vec<Outcome>) {
-        if round == 1 {
-            self.usual = self.usual_figures(pairs, &outcomes);
-        }
         for (&ports, outcome) in pairs.iter().zip(outcomes) {
-            let verdict = match &outcome {
-                Ok(figures) if figures.gbps >= self.threshold(ports) => Verdict::Ok,
+            ports.iter().for_each(|&at| self.ports[at].tests.push(self.tests.len()));
+            if let Err(Failure::Unavailable { end, why }) = &outcome {
+                self.ports[ports[*end]].unavailable = Some(why.clone());
+            }
+            self.tests.push(Test { round, ports, outcome, verdict: Verdict::Unknown });
+        }
+        let figures = self.tests.iter().filter_map(|test| {
+            let [one, other] = test.ports.map(|at| self.ports[at].kind());
+            Some((one, test.outcome.as_ref().ok().filter(|_| one == other)?.gbps))
+        });
+        for (kind, figure) in upper_quartiles(figures) {
+            self.usual.entry(kind).and_modify(|usual| *usual = usual.max(figure)).or_insert(figure);
+        }
+        self.judge_all();
+    }
+
+    /// Judges the earlier tests again too, since among few nodes a later one may raise what is usual.
+    fn judge_all(&mut self) {
+        for index in 0..self.tests.len() {
+            let Test { ports, outcome, .. } = &self.tests[index];
+            self.tests[index].verdict = match outcome {
+                Ok(figures) if figures.gbps >= self.threshold(*ports) => Verdict::Ok,
                 Ok(_) => Verdict::Slow,
                 Err(_) => Verdict::Unknown,
             };
-            for (side, at) in ports.into_iter().enumerate() {
-                let port = &mut self.ports[at];
-                port.tests.push(self.tests.len());
-                match &outcome {
-                    Err(Failure::Unavailable { end, why }) if *end == side => {
-                        port.unavailable = Some(why.clone());
-                    }
-                    Err(Failure::Unavailable { .. }) => {}
-                    _ if verdict == Verdict::Ok => port.has_passed = true,
-                    _ if port.has_passed => {}
-                    _ => {
-                        port.misses += 1;
-                        port.is_proven_slow |= round > 1 && verdict == Verdict::Slow;
-                    }
-                }
-            }
-            self.tests.push(Test { round, ports, outcome, verdict });
         }
-    }
-
-    /// The upper quartile of each kind's pairs, which is a good pair's while a third of them are good.
-    fn usual_figures(&self, pairs: &[[usize; 2]], outcomes: &[Outcome]) -> BTreeMap<Kind<'a>, f64> {
-        let mut figures: BTreeMap<_, Vec<f64>> = BTreeMap::new();
-        for (pair, outcome) in pairs.iter().zip(outcomes) {
-            let [one, other] = pair.map(|at| self.ports[at].kind());
-            if let (Ok(measured), true) = (outcome, one == other) {
-                figures.entry(one).or_default().push(measured.gbps);
-            }
+        for port in &mut self.ports {
+            let tests = || port.tests.iter().map(|&test| &self.tests[test]);
+            port.has_passed = tests().any(|test| test.verdict == Verdict::Ok);
+            port.slow_tests = tests().filter(|test| test.verdict == Verdict::Slow).count();
+            port.failed_tests =
+                tests().filter(|it| matches!(it.outcome, Err(Failure::Test(_)))).count();
         }
-        let upper_quartile = |(kind, mut figures): (_, Vec<f64>)| {
-            figures.sort_by(|one, other| other.total_cmp(one));
-            (kind, figures[(figures.len() - 1) / 4])
-        };
-        figures.into_iter().map(upper_quartile).collect()
     }
 
     /// The least that a pair must reach.
     fn threshold(&self, pair: [usize; 2]) -> f64 {
         let [one, other] = pair.map(|at| &self.ports[at]);
         let usual = self.usual.get(&one.kind()).filter(|_| one.kind() == other.kind());
-        let (one, other) = (&one.end.port, &other.end.port);
-        let limit = one.limit_gbps.zip(other.limit_gbps).map(|(one, other)| one.min(other));
-        let by_like = usual.map_or(0.0, |usual| usual * passing_share(one.is_software));
+        let limits = self.limits.get(&one.kind()).zip(self.limits.get(&other.kind()));
+        let limit = limits.map(|(one, other)| one.min(*other));
+        let by_like = usual.map_or(0.0, |usual| usual * passing_share(one.end.port.is_software));
         by_like.max(limit.map_or(0.0, |limit| limit * SHARE_OF_LIMIT))
     }
 
@@ -256,16 +272,23 @@ impl<'a> RailSurvey<'a> {
         let NodePort { node, port } = state.end;
         let outcomes = || state.tests.iter().map(|&test| &self.tests[test].outcome);
         let best = outcomes().flatten().max_by(|one, other| one.gbps.total_cmp(&other.gbps));
-        let limit = port.limit_gbps;
+        let limit = self.limits.get(&state.kind()).copied();
+        let has_good_partner = |&test: &usize| {
+            let Test { verdict, ports, .. } = &self.tests[test];
+            *verdict == Verdict::Slow && ports.iter().any(|&at| self.ports[at].has_passed)
+        };
         let is_credible = |usual: &f64| limit.is_none_or(|limit| *usual >= limit * SHARE_OF_LIMIT);
         let expected = self.usual.get(&state.kind()).copied().filter(is_credible).or(limit);
         let error = outcomes().rev().find_map(|outcome| match outcome {
+            Err(Failure::Test(why)) if port.gpu.is_some() => {
+                Some(format!("its test with GPU memory failed, so try --host-memory: {why}"))
+            }
             Err(Failure::Test(why)) => Some(format!("its test failed: {why}")),
             _ => None,
         });
         let (verdict, reason) = match best {
             _ if state.has_passed => (Verdict::Ok, None),
-            _ if state.is_proven_slow && state.misses > 1 => {
+            _ if state.slow_tests > 1 && state.tests.iter().any(has_good_partner) => {
                 let expected =
                     expected.map(|gbps| format!(", where {} is expected", rate_text(gbps)));
                 let reason =

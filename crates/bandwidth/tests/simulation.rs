@@ -150,3 +150,18 @@ fn an_earlier_result_shows_a_loss_that_all_share_and_a_port_that_has_gone() {
     now.compare_with(&earlier);
     assert_eq!([now.count(Verdict::Slow), now.count(Verdict::Unknown)], [4, 4]);
 }
+
+#[test]
+fn among_three_nodes_a_port_at_half_speed_is_named_wherever_it_stands() {
+    for (at, is_software) in (0..3).flat_map(|at| [(at, false), (at, true)]) {
+        let mut ports = ports(3, 1);
+        // Its link has trained at half its rate, so its own limit would let it pass.
+        ports[at].port.limit_gbps = Some(200.0);
+        for port in ports.iter_mut().map(|end| &mut end.port).filter(|_| is_software) {
+            (port.limit_gbps, port.is_software) = (None, true);
+        }
+        let slow = set(&[&format!("{at}/0")]);
+        let report = with_slow(&ports, 1, &slow);
+        assert_eq!((named(&report, Verdict::Slow), report.count(Verdict::Ok)), (slow, 2));
+    }
+}

@@ -48,6 +48,7 @@ pub use discovery::{discover, read_counters};
 pub use files::Root;
 pub use gate::is_booting;
 use health::history::Memory;
+pub use health::qos::roce_tos;
 pub use image::kernel_file;
 pub use kernel::read_whole_kernel;
 use read_errors::ReadErrors;

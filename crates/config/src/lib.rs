@@ -47,7 +47,7 @@ pub use node_settings::Hooks;
 pub use paths::Paths;
 pub use raw::Supplied;
 pub use recipe::{RECIPE_LIBRARY, Recipe, builtin_recipe, builtin_recipe_names};
-pub use rollout::{Amount, Gate, Rollout};
+pub use rollout::{Amount, Gate, Mirror, Rollout};
 pub use scheduler::{Scheduler, SchedulerKind};
 pub use schema::json_schema;
 pub use server::{Server, SiteCommand, Team};

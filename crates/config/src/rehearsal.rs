@@ -48,7 +48,7 @@ impl Cluster {
         let usual_kind = if has_host { SchedulerKind::Slurm } else { SchedulerKind::None };
         self.scheduler.kind.get_or_insert(usual_kind);
         self.rollout.power_cycle = self.rollout.power_cycle.take().map(|_| power_cycle);
-        self.rollout.notify = None;
+        (self.rollout.notify, self.rollout.mirror) = (None, None);
         self.builder = Builder::default();
         for group in &mut self.groups {
             let stand_in = self.lab.image.iter().find(|(name, _)| *name.get_ref() == group.name);

@@ -80,12 +80,38 @@ pub struct Rollout {
     deadline: Option<Located<Span>>,
     /// How many of the kernels that rollouts have installed stay on a node.
     keep_kernels: Option<Located<usize>>,
+    /// Where nodes find a copy of the repository, in the place of getting each file over ssh.
+    pub mirror: Option<Mirror>,
     pub power_cycle: Option<String>,
     pub notify: Option<String>,
     /// Each is a set of nodes that stand in for each other.
     #[serde(deserialize_with = "node_sets")]
     #[schemars(with = "Vec<String>")]
     pub partners: Vec<NodeSet>,
+}
+
+/// A URL, or a path on the nodes. It has no password, since it goes on a node's command line.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Mirror(String);
+
+impl TryFrom<String> for Mirror {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let is_url = ["http://", "https://"].iter().any(|scheme| text.starts_with(scheme));
+        let is_fit = text.starts_with('/') || (is_url && !text.contains(['@', '?', '#', ' ']));
+        let message =
+            "expected an absolute path, or an http or https URL without a password or a query";
+        is_fit.then(|| Self(text.trim_end_matches('/').to_owned())).ok_or(message)
+    }
+}
+
+impl Mirror {
+    /// Where it has one file of a release.
+    pub fn source(&self, stack: &str, lock_id: &str, file: &str) -> String {
+        format!("{}/{stack}/{lock_id}/{file}", self.0)
+    }
 }
 
 /// So many nodes, or such a share of them.
@@ -127,6 +153,7 @@ impl Default for Rollout {
             boot_timeout: Duration::from_mins(20),
             deadline: None,
             keep_kernels: None,
+            mirror: None,
             power_cycle: None,
             notify: None,
             partners: Vec::new(),

@@ -9,20 +9,21 @@ pub struct Run {
     pub removed: Vec<String>,
 }
 
-/// The runs that removed something, oldest first.
-pub fn removals(log: &str) -> Vec<Run> {
+/// The runs that removed something, oldest first. A log can be huge, so it comes line by line.
+pub fn removals(log: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<Run> {
     let mut runs: Vec<Run> = Vec::new();
-    let mut latest: Option<(&str, u32)> = None;
-    for (number, line) in (1..).zip(log.lines()) {
+    let mut latest: Option<(String, u32)> = None;
+    for (number, line) in (1..).zip(log) {
+        let line = line.as_ref();
         if line.contains("logging initialized") {
             latest = None;
         }
         let Some(package) = removed_package(line) else { continue };
         let moment = day_and_second(line);
-        let continues = latest.zip(moment).is_some_and(|((day, second), (today, now))| {
+        let continues = latest.take().zip(moment).is_some_and(|((day, second), (today, now))| {
             day == today && now.abs_diff(second) <= RUN_GAP_SECONDS
         });
-        latest = moment;
+        latest = moment.map(|(day, second)| (day.to_owned(), second));
         match runs.last_mut().filter(|_| continues) {
             Some(run) => run.removed.push(package.to_owned()),
             None => runs.push(Run { first_line: number, removed: vec![package.to_owned()] }),
@@ -71,7 +72,8 @@ mod tests {
                    2024-01-04 10:00:00 startup packages remove\n\
                    2024-01-04 10:00:00 remove librdmacm1:amd64 44.0-2 <none>\n\
                    2024-01-05 10:00:00|remove |openmpi4|4.1|x86_64||\n";
-        let runs: Vec<_> = super::removals(log).iter().map(|run| run.removed.join(" ")).collect();
+        let runs: Vec<_> =
+            super::removals(log.lines()).iter().map(|run| run.removed.join(" ")).collect();
         let expected = [
             "librdmacm ohpc-base-compute",
             "later",

@@ -125,7 +125,7 @@ proptest! {
             .chain(repositories::from_repo(&text));
         let lines = origins.map(|origin| origin.rsplit(':').next().unwrap().parse().unwrap())
             .chain(sources.map(|source| source.line))
-            .chain(package_log::removals(&text).into_iter().map(|run| run.first_line));
+            .chain(package_log::removals(text.lines()).into_iter().map(|run| run.first_line));
         for line in lines {
             prop_assert!((1..=text.split(['\n', '\r']).count()).contains(&line));
         }

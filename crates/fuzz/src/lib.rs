@@ -60,7 +60,7 @@ pub const PARSERS: &[(&str, Parser)] = parsers! { |bytes, text|
         }))),
         dpkg::contents(text),
         dpkg::simulation(text),
-        package_log::removals(text),
+        package_log::removals(text.lines()),
     ),
     "firmware" => (
         firmware::config::query(text),

@@ -86,7 +86,8 @@ pub enum PerftestOrder {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PortBaseline {
     pub loopback_kbps: u64,
-    pub uses_gpu_memory: bool,
+    /// In loopback with GPU memory. The other figures are with the host's, which every stack can use.
+    pub gpu_kbps: Option<u64>,
     pub peer: Option<PeerBaseline>,
 }
 

@@ -7,6 +7,7 @@ mod fail_on;
 mod global;
 mod per_node;
 mod report;
+mod saved_file;
 mod targets;
 mod unverified;
 mod watch;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
-use crate::report::{Status, folded, indented, progress};
+use crate::report::{Status, folded, indented, progress, without_node_names};
 
 /// Each node's name with its answer, or with why it gave none, in the order of the nodes.
 pub struct PerNode<T>(pub Vec<(String, Result<T, String>)>);
@@ -58,8 +58,13 @@ impl<T> PerNode<T> {
 
     /// The text of each answer, without a final line break, beside the set of nodes that gave it.
     pub fn texts(&self, text: impl Fn(&T) -> String) -> Vec<(String, String)> {
-        let text = |answer: &Result<T, _>| answer.as_ref().map_or_else(unreachable, &text);
-        folded(self.iter().map(|(name, answer)| (name, text(answer))))
+        let answers = self.reached().map(|(name, answer)| (name, text(answer)));
+        folded(answers.chain(self.unreachable_texts()))
+    }
+
+    /// What the text of a report says of each node that did not answer.
+    pub fn unreachable_texts(&self) -> Vec<(&str, String)> {
+        without_node_names(self.errors().map(|(name, why)| (name, unreachable(why))))
     }
 
     /// The same as lines that start with the set of nodes.
@@ -69,8 +74,8 @@ impl<T> PerNode<T> {
 
     /// Names the unreachable nodes on standard error, for a command whose text is about other things.
     pub fn warn_of_unreachable(&self) {
-        for (nodes, why) in folded(self.errors()) {
-            progress(&format!("{nodes}: {}", unreachable(why)));
+        for (nodes, text) in folded(self.unreachable_texts()) {
+            progress(&format!("{nodes}: {text}"));
         }
     }
 

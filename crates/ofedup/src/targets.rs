@@ -11,7 +11,7 @@ use ofedup_model::{
     BadInput, NodeName, NodeSet, Snapshot,
     examination::{CheckReport, CheckRequest},
     nodeset::fold,
-    snapshot::{MAX_SAVED_BYTES, SavedSnapshot, Scope},
+    snapshot::Scope,
 };
 use ofedup_os::parallel;
 use ofedup_project::{Destination, Project};
@@ -20,6 +20,7 @@ use ofedup_remote::Ssh;
 use crate::{
     global::{Global, route},
     per_node::PerNode,
+    saved_file::SavedFile,
 };
 
 #[derive(Args)]
@@ -58,7 +59,7 @@ pub struct Subjects {
 }
 
 pub fn ssh(global: &Global) -> Result<Ssh, BadInput> {
-    route::chosen(global).map(Ssh::new)
+    Ok(Ssh::new(route::chosen(global)?).watched_by(global.watch()))
 }
 
 fn has_nodes(targets: &[Target]) -> bool {
@@ -131,7 +132,7 @@ fn narrowed(chosen: NodeSet, nodes: &Nodes) -> Result<NodeSet, BadInput> {
 /// What a command looks at: a root on this machine, a saved snapshot, or a node.
 pub enum Target {
     Root(String, Root),
-    Saved(Box<SavedSnapshot>),
+    Saved(SavedFile),
     Remote(NodeName),
 }
 
@@ -157,7 +158,7 @@ impl Target {
     }
 
     fn saved(path: &Path) -> Result<Self, BadInput> {
-        read_saved(path).map(Self::Saved)
+        SavedFile::open(path).map(Self::Saved)
     }
 
     /// What its snapshot is called in a folder. A root goes by its directory's name.
@@ -178,7 +179,7 @@ impl Target {
     pub fn snapshot(&self, ssh: &Ssh, scope: &Scope) -> Result<Snapshot, String> {
         match self {
             Self::Root(_, root) => Ok(ofedup_collect::snapshot(root, scope)),
-            Self::Saved(saved) => Ok(saved.snapshot.clone()),
+            Self::Saved(saved) => saved.read().map(|saved| saved.snapshot),
             Self::Remote(node) => ssh.node(node).snapshot(scope).map_err(|error| error.to_string()),
         }
     }
@@ -188,28 +189,13 @@ impl Target {
             Self::Remote(node) => {
                 ssh.node(node).examine(request).map_err(|error| error.to_string())
             }
-            Self::Saved(saved) => Ok(ofedup_doctor::examine_saved(saved, request)),
+            Self::Saved(saved) => Ok(ofedup_doctor::examine_saved(&*saved.read()?, request)),
             Self::Root(_, root) => Ok(ofedup_doctor::examine(
                 &ofedup_collect::snapshot(root, &request.scope()),
                 request,
             )),
         }
     }
-}
-
-pub fn read_saved(path: &Path) -> Result<Box<SavedSnapshot>, BadInput> {
-    let bad = |why: String| BadInput(format!("cannot read the snapshot {}: {why}", path.display()));
-    let bytes = ofedup_os::files::read_past(path, MAX_SAVED_BYTES as usize)
-        .map_err(|error| bad(error.to_string()))?;
-    if bytes.len() as u64 > MAX_SAVED_BYTES {
-        return Err(bad("it is larger than 64 MiB".to_owned()));
-    }
-    let saved = serde_json::from_str(&ofedup_base::text::decode(&bytes));
-    let mut saved: Box<SavedSnapshot> =
-        saved.map_err(|error| bad(format!("{error}; `inspect --save` writes one")))?;
-    // Version 0.1.0 saved them.
-    saved.snapshot.hide_secrets();
-    Ok(saved)
 }
 
 /// Refuses a folder that is no root, such as an image that is not mounted. No fault would be found
@@ -269,7 +255,7 @@ pub fn with_saved(subjects: &Subjects, global: &Global) -> Result<Vec<Target>> {
     if subjects.snapshot.is_empty() {
         return chosen(&subjects.look, global);
     }
-    Ok(subjects.snapshot.iter().map(|path| Target::saved(path)).collect::<Result<_, _>>()?)
+    Ok(parallel::try_map(&subjects.snapshot, parallel::cores(), |path| Target::saved(path))?)
 }
 
 /// Works on several targets at once, and keeps their order.
@@ -279,7 +265,15 @@ pub fn each<'a, T: Send>(
     work: impl Fn(&'a Target, &Ssh) -> T + Sync,
 ) -> Result<Vec<T>> {
     let ssh = if has_nodes(targets) { ssh(global)? } else { Ssh::new(route::of_options(global)?) };
-    Ok(parallel::map(&Vec::from_iter(targets), global.fanout.get(), |target| work(target, &ssh)))
+    // Without nodes there is nothing to wait for, and each thread holds a whole snapshot.
+    let width = if has_nodes(targets) { global.fanout() } else { parallel::cores() };
+    let answers = parallel::map(&Vec::from_iter(targets), width, |target| work(target, &ssh));
+    for target in targets {
+        if let Target::Saved(saved) = target {
+            saved.check_was_read()?;
+        }
+    }
+    Ok(answers)
 }
 
 /// Asks each target one thing. The error of `ask` says why a node could not be reached.

@@ -3,6 +3,8 @@
 pub mod admin_files;
 pub mod debug_log;
 pub mod files;
+pub mod interrupt;
+pub mod limits;
 pub mod mmdebstrap;
 pub mod namespaces;
 pub mod parallel;

@@ -11,16 +11,19 @@ use std::{
 pub fn map<T: Sync, R: Send>(items: &[T], width: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let next = AtomicUsize::new(0);
     let results = Mutex::new(Vec::with_capacity(items.len()));
+    let worker = || {
+        loop {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            let Some(item) = items.get(index) else { break };
+            let result = work(item);
+            results.lock().expect("pushing does not panic").push((index, result));
+        }
+    };
     std::thread::scope(|scope| {
-        for _ in 0..width.max(1).min(items.len()) {
-            scope.spawn(|| {
-                loop {
-                    let index = next.fetch_add(1, Ordering::Relaxed);
-                    let Some(item) = items.get(index) else { break };
-                    let result = work(item);
-                    results.lock().expect("pushing does not panic").push((index, result));
-                }
-            });
+        // At a limit on threads, those that there are do all the work.
+        let start = |_: &usize| std::thread::Builder::new().spawn_scoped(scope, worker).is_ok();
+        if (0..width.max(1).min(items.len())).take_while(start).count() == 0 {
+            worker();
         }
     });
     let mut results = results.into_inner().expect("pushing does not panic");

@@ -21,6 +21,8 @@ use ofedup_model::{
 pub const GREETING: &str = "ofedup-agent-ready";
 /// Where an agent in an image's sandbox finds the release.
 pub const IMAGE_REPOSITORY: &str = "/run/ofedup/repository";
+/// How long a node may take to get one file from the site's mirror.
+pub const FETCH_TIMEOUT: std::time::Duration = std::time::Duration::from_mins(15);
 pub const MAX_LINE_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -59,6 +61,13 @@ pub enum Request {
     /// Succeeds if the run has this file, or can take it from those that `--stage` left.
     Reuse {
         run: RunId,
+        file: String,
+        sha256: Digest,
+    },
+    /// Takes a file from a URL, or from a path on the node.
+    Fetch {
+        run: RunId,
+        source: String,
         file: String,
         sha256: Digest,
     },

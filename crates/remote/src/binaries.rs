@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     io,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
 use ofedup_base::Digest;
@@ -12,11 +12,33 @@ use crate::Error;
 
 /// Every build has these bytes in it, which tells the release of one that cannot be run here.
 static RELEASE: &str = concat!("ofedup-release(", env!("CARGO_PKG_VERSION"), ")");
+/// Each program that a node may unpack with, and the ending of its files. The best comes first.
+const PACKINGS: [(&str, &str); 2] = [("xz", "xz"), ("gzip", "gz")];
 const ELF_MACHINES: [(&str, u8); 3] = [("x86_64", 62), ("aarch64", 183), ("ppc64le", 21)];
 
 pub(crate) struct Binary {
     pub bytes: Vec<u8>,
     pub digest: Digest,
+    /// Its compressed copies, in the order of [`PACKINGS`].
+    packed: [OnceLock<Option<Vec<u8>>>; 2],
+}
+
+impl Binary {
+    /// The smallest form that a node with these programs can unpack, and the program for it.
+    /// Compressing takes longer than sending, so only the copies that a package has brought are used.
+    pub fn packed_for(&self, unpackers: &str) -> (&'static str, &[u8]) {
+        let read = |ending| {
+            let beside = format!("../share/ofedup/agents/{}.{ending}", self.digest);
+            std::fs::read(std::env::current_exe().ok()?.parent()?.join(beside)).ok()
+        };
+        let usable = PACKINGS.iter().zip(&self.packed);
+        let mut usable = usable
+            .filter(|((program, _), _)| unpackers.split_whitespace().any(|it| it == *program));
+        let found = usable.find_map(|((program, ending), copy)| {
+            Some((*program, copy.get_or_init(|| read(ending)).as_deref()?))
+        });
+        found.unwrap_or(("none", &self.bytes))
+    }
 }
 
 #[derive(Default)]
@@ -34,7 +56,8 @@ impl Binaries {
             false => sibling(arch),
         };
         let bytes = bytes.map_err(Error::Failed)?;
-        let binary = Arc::new(Binary { digest: Digest::of(&bytes), bytes });
+        let binary =
+            Arc::new(Binary { digest: Digest::of(&bytes), bytes, packed: Default::default() });
         read.insert(arch.to_owned(), binary.clone());
         Ok(binary)
     }

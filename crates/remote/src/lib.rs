@@ -3,6 +3,7 @@
 mod binaries;
 mod route;
 mod session;
+mod watch;
 
 use std::{
     fs::File,
@@ -25,7 +26,7 @@ use ofedup_model::{
 use ofedup_os::debug_log;
 use ofedup_protocol::{
     transaction::{Failure, JobDaemon, PackageOrder, RunId, Transaction},
-    wire::{DisklessStep, LocalPort, NodeState, Reply, Request},
+    wire::{DisklessStep, FETCH_TIMEOUT, LocalPort, NodeState, Reply, Request},
 };
 use tracing::{debug, debug_span};
 
@@ -33,6 +34,7 @@ use binaries::Binaries;
 pub use route::Route;
 pub use session::AGENT_LOG_PREFIX;
 use session::Session;
+pub use watch::Watch;
 
 const REPLY_TIMEOUT: Duration = Duration::from_mins(5);
 const POLL_TIMEOUT: Duration = Duration::from_mins(1);
@@ -51,6 +53,7 @@ pub enum Error {
 pub struct Ssh {
     route: Route,
     binaries: Arc<Binaries>,
+    watch: Arc<Watch>,
 }
 
 /// One node. It connects on first use, and again after a failure.
@@ -67,6 +70,10 @@ enum Way {
 impl Ssh {
     pub fn new(route: Route) -> Self {
         Self { route, ..Self::default() }
+    }
+
+    pub fn watched_by(self, watch: Arc<Watch>) -> Self {
+        Self { watch, ..self }
     }
 
     pub fn route(&self) -> &Route {
@@ -132,15 +139,56 @@ impl Node {
         request: &Request,
         body: Option<File>,
     ) -> Result<Reply, Error> {
-        let mut session = match (self.session.take(), &mut self.way) {
-            (Some(session), _) => session,
-            (None, Way::Ssh(ssh, name)) => Session::over_ssh(&ssh.route, name, &ssh.binaries)?,
-            (None, Way::Local(agent)) => Session::open(agent, &Binaries::default())?,
+        let Way::Ssh(Ssh { watch, .. }, name) = &self.way else {
+            return self.exchange(request, body, false).map_err(|(error, _)| error);
         };
-        let reply = session.exchange(request, body, timeout(request))?;
+        let (watch, name) = (watch.clone(), name.clone());
+        watch.note(&name, Some(Instant::now()));
+        let can_repeat = self.session.is_none() && only_looks(request);
+        let reply = match self.exchange(request, body, false) {
+            // The node's copy of the agent may be damaged. The second try has it checked.
+            Err((_, true)) if can_repeat => self.exchange(request, None, true),
+            reply => reply,
+        };
+        watch.note(&name, None);
+        // Ctrl-C reaches ssh too, whose last words would then blame the node.
+        reply.map_err(|(error, _)| match watch.is_interrupted() {
+            true => Error::Unreachable(session::INTERRUPTED.to_owned()),
+            false => error,
+        })
+    }
+
+    /// The error comes with whether an agent that the node already had has died.
+    fn exchange(
+        &mut self,
+        request: &Request,
+        body: Option<File>,
+        checks_agent: bool,
+    ) -> Result<Reply, (Error, bool)> {
+        let (mut session, limit) = match (self.session.take(), &mut self.way) {
+            (Some(session), Way::Ssh(ssh, _)) => (session, ssh.watch.limit),
+            (Some(session), Way::Local(_)) => (session, None),
+            (None, Way::Ssh(ssh, name)) => {
+                let mut session = Session::start(
+                    &mut session::agent_over_ssh(&ssh.route, name),
+                    ssh.watch.clone(),
+                )
+                .map_err(|error| (error, false))?;
+                let spent = session
+                    .greet(&ssh.binaries, checks_agent)
+                    .map_err(|error| (error, session.has_lost_old_agent()))?;
+                (session, ssh.watch.limit.map(|limit| limit.saturating_sub(spent)))
+            }
+            (None, Way::Local(agent)) => {
+                (Session::open(agent).map_err(|error| (error, false))?, None)
+            }
+        };
+        let limit = limit.filter(|_| only_looks(request)).unwrap_or_else(|| timeout(request));
+        let reply = session.exchange(request, body, limit);
+        let reply = reply.map_err(|error| (error, session.has_lost_old_agent()))?;
         self.session = Some(session);
         match reply {
-            Reply::Failed(why) => Err(Error::Failed(why)),
+            Reply::Failed(why) => Err((Error::Failed(why), false)),
             reply => Ok(reply),
         }
     }
@@ -209,6 +257,17 @@ impl Node {
         self.order(&Request::Perftest(Box::new(PerftestOrder::Stop)))
     }
 
+    /// Has the node take a file of the run from a URL or a path of its own, and check its hash.
+    pub fn fetch(
+        &mut self,
+        run: &RunId,
+        source: String,
+        file: &str,
+        sha256: Digest,
+    ) -> Result<(), Error> {
+        self.order(&Request::Fetch { run: run.clone(), source, file: file.to_owned(), sha256 })
+    }
+
     pub fn planned_fence(&mut self, daemons: Vec<String>) -> Result<JobDaemon, Error> {
         ask!(self, &Request::PlanFence(daemons), Reply::Fence(fence) => fence)
     }
@@ -262,6 +321,12 @@ impl Node {
     }
 }
 
+/// Whether a request changes nothing, and runs none of the node's slow programs.
+fn only_looks(request: &Request) -> bool {
+    use Request::{Abridged, Equipment, Examine, Log, OpenState, Snapshot, State};
+    matches!(request, Snapshot(_) | Abridged(_) | Examine(_) | Equipment | State | OpenState | Log)
+}
+
 /// How long a node may take to answer.
 fn timeout(request: &Request) -> Duration {
     match request {
@@ -269,6 +334,7 @@ fn timeout(request: &Request) -> Duration {
         Request::RunCommand { timeout_seconds, .. } => {
             REPLY_TIMEOUT + Duration::from_secs(*timeout_seconds)
         }
+        Request::Fetch { .. } => REPLY_TIMEOUT + FETCH_TIMEOUT,
         Request::InstallIntoImage(_) => REPLY_TIMEOUT + Duration::from_hours(2),
         _ => REPLY_TIMEOUT,
     }

@@ -6,7 +6,10 @@ use std::{
     net::Shutdown,
     os::{fd::OwnedFd, unix::net::UnixStream},
     process::{Child, Stdio},
-    sync::mpsc::{self, Receiver, RecvTimeoutError},
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, RecvTimeoutError},
+    },
     time::{Duration, Instant},
 };
 
@@ -15,7 +18,7 @@ use ofedup_model::NodeName;
 use ofedup_os::{debug_log, process::CommandExt};
 use ofedup_protocol::wire::{GREETING, MAX_LINE_BYTES, Reply, Request};
 
-use crate::{Binaries, Error, Route};
+use crate::{Binaries, Error, Route, Watch};
 
 const NAMES_ARCH: &str = "ofedup-machine ";
 const WANTS_BINARY: &str = "ofedup-send-binary";
@@ -24,6 +27,8 @@ const LOGGED_IN: &str = "ofedup-logged-in";
 const NOT_STATIC: &str = "this ofedup needs shared libraries that the node lacks; use a packaged \
                           one, or install it again with RUSTFLAGS='-C target-feature=+crt-static' \
                           and --target host-tuple";
+pub(crate) const INTERRUPTED: &str = "ofedup was interrupted before the node had answered";
+const INTERRUPT_POLL: Duration = Duration::from_millis(200);
 const GREETING_TIMEOUT: Duration = Duration::from_mins(2);
 /// How long a node may take nothing of what is sent to it.
 const STALL_TIMEOUT: Duration = Duration::from_mins(5);
@@ -50,6 +55,9 @@ pub(crate) struct Session {
     input: UnixStream,
     lines: Receiver<Vec<u8>>,
     complaint: Receiver<String>,
+    watch: Arc<Watch>,
+    runs_old_agent: bool,
+    has_ended: bool,
 }
 
 /// As the shell or the loader puts it.
@@ -87,47 +95,82 @@ fn start(agent: &mut std::process::Command) -> anyhow::Result<(UnixStream, Child
     Ok((ours, started?))
 }
 
+pub(crate) fn agent_over_ssh(route: &Route, node: &NodeName) -> std::process::Command {
+    shell(route, node, &bootstrap())
+}
+
 impl Session {
-    pub fn over_ssh(route: &Route, node: &NodeName, binaries: &Binaries) -> Result<Self, Error> {
-        Self::open(&mut shell(route, node, &bootstrap()), binaries)
+    /// A session with an agent on this machine.
+    pub fn open(agent: &mut std::process::Command) -> Result<Self, Error> {
+        let mut session = Self::start(agent, Arc::default())?;
+        session.greet(&Binaries::default(), false).map(|_| session)
     }
 
-    pub fn open(agent: &mut std::process::Command, binaries: &Binaries) -> Result<Self, Error> {
-        let (input, mut ssh) =
-            start(agent).map_err(|error| Error::Unreachable(format!("{error:#}")))?;
+    pub fn start(agent: &mut std::process::Command, watch: Arc<Watch>) -> Result<Self, Error> {
+        let not_asked =
+            |why: String| Error::Unreachable(format!("this machine could not ask it: {why}"));
+        if watch.is_interrupted() {
+            return Err(Error::Unreachable(INTERRUPTED.to_owned()));
+        }
+        let (input, mut ssh) = start(agent).map_err(|error| not_asked(format!("{error:#}")))?;
         let (output, errors) = (ssh.stdout.take(), ssh.stderr.take());
-        let mut session = Self {
-            ssh,
-            input,
-            lines: read_lines(output.expect("it was piped")),
-            complaint: read_complaint(errors.expect("it was piped")),
-        };
-        let mut deadline = Instant::now() + GREETING_TIMEOUT;
+        let readers = read_lines(output.expect("it was piped"))
+            .and_then(|lines| Ok((lines, read_complaint(errors.expect("it was piped"))?)));
+        match readers {
+            Ok((lines, complaint)) => Ok(Self {
+                ssh,
+                input,
+                lines,
+                complaint,
+                watch,
+                runs_old_agent: false,
+                has_ended: false,
+            }),
+            Err(error) => {
+                let _ = (ssh.kill(), ssh.wait());
+                Err(not_asked(format!("cannot start a thread: {error}")))
+            }
+        }
+    }
+
+    /// Waits for the agent, and sends it first if the node lacks it. Returns the time that this took,
+    /// without the copying. With `checks_agent` the node hashes the copy that it has.
+    pub fn greet(&mut self, binaries: &Binaries, checks_agent: bool) -> Result<Duration, Error> {
+        let (mut started, limit) = (Instant::now(), self.watch.limit.unwrap_or(GREETING_TIMEOUT));
         let (mut has_offered, mut unsent) = (false, None);
         loop {
-            let line = session.next_line(deadline).map_err(|error| match error {
+            let line = self.next_line(started + limit).map_err(|error| match error {
                 Error::Unreachable(said) if has_offered && lacks_library(&said) => {
                     Error::Failed(format!("{NOT_STATIC} ({said})"))
                 }
                 other => other,
             })?;
-            if line.trim_ascii() == GREETING.as_bytes() {
-                return Ok(session);
-            }
-            if let Some(arch) = line.strip_prefix(NAMES_ARCH.as_bytes())
+            let line = String::from_utf8_lossy(&line);
+            if line.trim() == GREETING {
+                return Ok(started.elapsed());
+            } else if let Some(arch) = line.strip_prefix(NAMES_ARCH)
                 && !std::mem::replace(&mut has_offered, true)
             {
-                let binary = binaries.of(String::from_utf8_lossy(arch).trim())?;
-                session.write(format!("{} {}\n", binary.digest, binary.bytes.len()).as_bytes())?;
-                unsent = Some(binary);
-            }
-            if line.trim_ascii() == WANTS_BINARY.as_bytes()
+                let (binary, check) =
+                    (binaries.of(arch.trim())?, if checks_agent { "check" } else { "" });
+                self.write(
+                    format!("{} {} {check}\n", binary.digest, binary.bytes.len()).as_bytes(),
+                )?;
+                (unsent, self.runs_old_agent) = (Some(binary), true);
+            } else if let Some(unpackers) = line.strip_prefix(WANTS_BINARY)
                 && let Some(binary) = unsent.take()
             {
-                session.write(binary.bytes.as_slice())?;
-                deadline = Instant::now() + GREETING_TIMEOUT;
+                self.runs_old_agent = false;
+                let (unpacker, bytes) = binary.packed_for(unpackers);
+                self.write(format!("{unpacker} {}\n", bytes.len()).as_bytes().chain(bytes))?;
+                started = Instant::now();
             }
         }
+    }
+
+    /// Whether the connection has ended under a copy of the agent that the node already had.
+    pub fn has_lost_old_agent(&self) -> bool {
+        self.runs_old_agent && self.has_ended
     }
 
     pub fn exchange(
@@ -162,16 +205,26 @@ impl Session {
     }
 
     fn next_line(&mut self, deadline: Instant) -> Result<Vec<u8>, Error> {
-        let left = deadline.checked_duration_since(Instant::now()).ok_or(RecvTimeoutError::Timeout);
-        left.and_then(|left| self.lines.recv_timeout(left)).map_err(|error| match error {
-            RecvTimeoutError::Timeout => {
-                Error::Unreachable("the node did not answer in time".to_owned())
+        while !self.watch.is_interrupted() {
+            let Some(left) = deadline.checked_duration_since(Instant::now()) else {
+                let advice = if self.watch.limit.is_some() {
+                    "; --node-timeout gives it longer"
+                } else {
+                    ""
+                };
+                return Err(Error::Unreachable(format!("the node did not answer in time{advice}")));
+            };
+            match self.lines.recv_timeout(left.min(INTERRUPT_POLL)) {
+                Ok(line) => return Ok(line),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Err(self.broken()),
             }
-            RecvTimeoutError::Disconnected => self.broken(),
-        })
+        }
+        Err(Error::Unreachable(INTERRUPTED.to_owned()))
     }
 
-    fn broken(&self) -> Error {
+    fn broken(&mut self) -> Error {
+        self.has_ended = true;
         let said = self.complaint.recv_timeout(LAST_WORDS_TIMEOUT).unwrap_or_default();
         let since_login = said.rsplit(LOGGED_IN).next().unwrap_or_default();
         let lines: Vec<_> =
@@ -200,9 +253,9 @@ fn senseless(error: impl std::error::Error) -> Error {
     Error::Failed(format!("the node's reply makes no sense: {error}"))
 }
 
-fn read_lines(output: impl Read + Send + 'static) -> Receiver<Vec<u8>> {
+fn read_lines(output: impl Read + Send + 'static) -> io::Result<Receiver<Vec<u8>>> {
     let (sender, lines) = mpsc::sync_channel(0);
-    std::thread::spawn(move || {
+    std::thread::Builder::new().spawn(move || {
         let mut output = BufReader::with_capacity(1 << 16, output);
         loop {
             let mut line = Vec::new();
@@ -212,14 +265,14 @@ fn read_lines(output: impl Read + Send + 'static) -> Receiver<Vec<u8>> {
                 return;
             }
         }
-    });
-    lines
+    })?;
+    Ok(lines)
 }
 
 /// Passes standard error on to the debug log, and keeps its end, which is where a cause is.
-fn read_complaint(errors: impl Read + Send + 'static) -> Receiver<String> {
+fn read_complaint(errors: impl Read + Send + 'static) -> io::Result<Receiver<String>> {
     let ((sender, complaint), node) = (mpsc::channel(), tracing::Span::current());
-    std::thread::spawn(move || {
+    std::thread::Builder::new().spawn(move || {
         let (_node, mut errors, mut said) = (node.entered(), BufReader::new(errors), Vec::new());
         loop {
             let (start, mut piece) = (said.len(), errors.by_ref().take(MAX_COMPLAINT_BYTES as u64));
@@ -236,8 +289,8 @@ fn read_complaint(errors: impl Read + Send + 'static) -> Receiver<String> {
             said.drain(..said.len().saturating_sub(MAX_COMPLAINT_BYTES));
         }
         let _ = sender.send(String::from_utf8_lossy(&said).into_owned());
-    });
-    complaint
+    })?;
+    Ok(complaint)
 }
 
 #[cfg(test)]
@@ -247,7 +300,7 @@ mod tests {
     fn session_with(node: &str) -> Session {
         let mut agent = ofedup_os::process::command("sh");
         agent.args(["-c", &format!("echo {GREETING}; {node}")]);
-        Session::open(&mut agent, &Binaries::default()).unwrap()
+        Session::open(&mut agent).unwrap()
     }
 
     #[test]

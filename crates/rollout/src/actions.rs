@@ -220,7 +220,14 @@ impl<'a> Visit<'a> {
         let ((goal, _), (_, transaction)) = (self.rollout()?, self.plan_again()?);
         let frozen = frozen_images(self.actions.controller.project);
         let image = |digest| frozen.join(image_file(digest));
-        self.backend.begin(self.node, goal.built, &transaction, &image)
+        if let Some(why) = self.backend.begin(self.node, goal.built, &transaction, &image)? {
+            let name = &self.assigned.member.name;
+            self.actions
+                .controller
+                .observer
+                .say(&format!("{name}: its packages went over ssh, since {why}"));
+        }
+        Ok(())
     }
 
     fn replan(&mut self, boot_id: &str) -> Acted {
@@ -236,7 +243,7 @@ impl<'a> Visit<'a> {
         }
         let say = |line: &str| controller.observer.say(&format!("{}: {line}", member.name));
         let (gate, baseline) = (self.gate_table(), &mut transaction.baseline);
-        let (peers, bandwidth) = (self.offer_as_peer(), gate.bandwidth && !member.is_server);
+        let (peers, bandwidth) = (self.bandwidth_peers(), gate.bandwidth && !member.is_server);
         gating::complete_baseline(
             self.node,
             baseline,
@@ -297,7 +304,7 @@ impl<'a> Visit<'a> {
             }
             TrafficVerdict::Passed => {}
         }
-        let peers = (!criteria.is_rollback()).then(|| self.offer_as_peer()).flatten();
+        let peers = self.bandwidth_peers();
         gating::finish(
             self.node,
             (&criteria, &snapshot),
@@ -307,13 +314,10 @@ impl<'a> Visit<'a> {
         )
     }
 
-    /// Lets other nodes measure against this one until its order ends, if a scheduler has drained it.
-    fn offer_as_peer(&self) -> Option<Peers<'a>> {
+    /// The others that the node may measure its bandwidth with, if a scheduler has drained it.
+    fn bandwidth_peers(&self) -> Option<Peers<'a>> {
         let (Actions { controller, drained, .. }, member) = (self.actions, &self.assigned.member);
-        (member.is_scheduled && !member.is_server && self.gate_table().bandwidth).then(|| {
-            drained.offer(&member.name);
-            Peers { name: &member.name, ssh: &controller.ssh, drained }
-        })
+        member.is_scheduled.then_some(Peers { name: &member.name, ssh: &controller.ssh, drained })
     }
 
     fn fabric(&mut self, baseline: &Baseline) -> OverSsh<'_> {

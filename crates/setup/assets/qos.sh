@@ -39,13 +39,21 @@ find_port() {
 }
 
 set_class() {
+  # udev may be about to rename the device, and configfs goes by its name.
+  find_port >/dev/null
+  udevadm settle || true
   directory=$(find_port)
   port=${directory##*/} device=${directory%/ports/*}
   modprobe rdma_cm
   grep -q ' /sys/kernel/config ' /proc/mounts || mount -t configfs configfs /sys/kernel/config
-  # The directory stays, so that the value can be read.
-  mkdir -p "/sys/kernel/config/rdma_cm/${device##*/}"
-  put "/sys/kernel/config/rdma_cm/${device##*/}/ports/$port/default_roce_tos" "$1"
+  # The value outlasts this directory, which would keep rdma_cm from being unloaded.
+  group=/sys/kernel/config/rdma_cm/${device##*/}
+  mkdir -p "$group"
+  echo "mkdir -p '$group'; rm -f '$undo.tos'" >>"$undo"
+  put "$group/ports/$port/default_roce_tos" "$1"
+  echo "rmdir '$group'" >>"$undo"
+  cat "$group/ports/$port/default_roce_tos" >"$undo.tos"
+  rmdir "$group"
   # Only NVIDIA's driver has this. It also covers programs that do without the connection manager.
   if [ -e "$device/tc/$port/traffic_class" ]; then
     before=$(sed -n 's/^Global tclass=//p' "$device/tc/$port/traffic_class")
@@ -63,7 +71,9 @@ for setting; do
       ;;
     dscp-prio=*)
       save_dscp_map
-      dcb app replace dev "$interface" dscp-prio "$value"
+      # mlx5 drops the old entry by itself, so the first call can fail when it has done its work.
+      dcb app replace dev "$interface" dscp-prio "$value" 2>/dev/null ||
+        dcb app replace dev "$interface" dscp-prio "$value"
       ;;
     pfc=*)
       before=$(dcb pfc show dev "$interface" prio-pfc)

@@ -48,7 +48,27 @@ impl Declared for Lnet {
         if !running.is_empty() && (is_changed || !self.unmet(snapshot).is_empty()) {
             let wanted = nids(self, snapshot);
             let lost = running.iter().filter(|nid| !wanted.contains(nid));
-            let values = Replacement::new("as loaded", "with its new networks");
+            let ours = snapshot.setup.text(OPTIONS_FILE).unwrap_or_default();
+            let ours = ofedup_formats::lnet::from_options("", ours);
+            let is_known = |name: &str| {
+                self.networks.contains_key(name) || ours.iter().any(|it| it.name == name)
+            };
+            if let Some(nid) =
+                running.iter().find(|nid| !nid.rsplit('@').next().is_some_and(is_known))
+            {
+                let message = format!(
+                    "LNet runs with {nid}, whose network the cluster file does not declare"
+                );
+                let remedy = "declare that network too, or take it down with `lnetctl net del` if it is not needed";
+                draft.findings.push(Finding::error(RuleId::ProfileInTheWay, message, remedy));
+            }
+            let before = Vec::from_iter(running.iter().map(|nid| nid.as_str())).join(" ");
+            let after = if is_wanted {
+                wanted.join(" ")
+            } else {
+                "with the site's own networks".to_owned()
+            };
+            let values = Replacement::new(&*before, &*after);
             draft.changes.push(Change {
                 expected_losses: lost
                     .filter_map(|nid| Some(nid.split_once('@')?.0.into()))

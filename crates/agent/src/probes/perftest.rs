@@ -112,8 +112,7 @@ fn program(end: &TestEnd, tcp_port: u16, limit: Duration) -> Result<Command> {
         let gid = gid_index(root, &port.device, port.number).context("the port has no GID")?;
         program.args(["-x", &gid.to_string()]);
         // Without its class, the traffic would take the lossy queue.
-        let directory = format!("/sys/kernel/config/rdma_cm/{}/ports/{}", port.device, port.number);
-        let class = root.value(&format!("{directory}/default_roce_tos"));
+        let class = ofedup_collect::roce_tos(root, &port.device, port.number);
         program.args(class.map(|class| format!("--tclass={class}")));
     }
     if end.quantity == Quantity::Latency {

@@ -4,13 +4,17 @@ use std::{
     fs,
     io::Read,
     path::{Path, PathBuf},
+    process::Stdio,
 };
 
-use anyhow::{Result, ensure};
-use ofedup_base::Digest;
+use anyhow::{Result, anyhow, ensure};
+use ofedup_base::{Digest, text::tail};
 use ofedup_model::names;
-use ofedup_os::files::{self, AtPath};
-use ofedup_protocol::transaction::RunId;
+use ofedup_os::{
+    files::{self, AtPath},
+    process::{CommandExt, within},
+};
+use ofedup_protocol::{transaction::RunId, wire::FETCH_TIMEOUT};
 
 use super::Store;
 
@@ -33,6 +37,28 @@ pub(crate) fn receive(
     sha256: Digest,
 ) -> Result<()> {
     files::write_from(&place(store, run, file)?, body, 0o644, Some(sha256))
+}
+
+/// Another program reads the source, so that a dead server or mount costs only its time limit.
+pub(crate) fn fetch(
+    store: &Store,
+    run: &RunId,
+    file: &str,
+    source: &str,
+    sha256: Digest,
+) -> Result<()> {
+    let place = place(store, run, file)?;
+    let mut reader = within(if source.starts_with('/') { "cat" } else { "curl" }, FETCH_TIMEOUT);
+    if !source.starts_with('/') {
+        let options = "--fail --silent --show-error --globoff --location --connect-timeout 20 --speed-time 60";
+        reader.args(options.split(' '));
+    }
+    let mut reader =
+        reader.args(["--", source]).stdout(Stdio::piped()).stderr(Stdio::piped()).start()?;
+    let written =
+        files::write_from(&place, reader.stdout.take().expect("it was piped"), 0o644, Some(sha256));
+    let complaint = tail(&String::from_utf8_lossy(&reader.wait_with_output()?.stderr), 1);
+    written.map_err(|error| if complaint.is_empty() { error } else { anyhow!(complaint) })
 }
 
 pub(crate) fn reuse(store: &Store, run: &RunId, file: &str, sha256: Digest) -> Result<()> {

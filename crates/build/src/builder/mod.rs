@@ -1,6 +1,5 @@
 //! Runs a build's tasks on this machine, on hosts over ssh, or as Slurm's jobs.
 
-mod interrupt;
 mod pool;
 mod slurm;
 
@@ -17,7 +16,7 @@ use crate::{
     BuildOptions,
     farm::{Attempt, Work, build_apart},
 };
-use interrupt::Interrupt;
+use ofedup_os::interrupt::Interrupt;
 
 pub struct Builder {
     pub settings: ofedup_config::Builder,

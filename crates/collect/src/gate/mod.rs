@@ -96,9 +96,7 @@ fn rdma_addresses(root: &Root, snapshot: &Snapshot) -> Result<BTreeSet<String>> 
     let carries_rdma = |interface: &str| {
         root.value(&format!("/sys/class/net/{interface}/type")).as_deref()
             == Some(INFINIBAND_INTERFACE)
-            || snapshot
-                .ports()
-                .any(|(_, port)| port.interface.as_deref() == interface.split('.').next())
+            || snapshot.ports().any(|(_, port)| port.interface.as_deref() == Some(interface))
     };
     let interfaces = super::addresses::by_interface()?.into_iter();
     let addresses = interfaces.filter(|(name, _)| carries_rdma(name)).flat_map(|(_, all)| all);

@@ -94,14 +94,20 @@ fn in_files(root: &Root, Place { device, port, interface }: &Place) -> [Setting;
     [
         (TRUST, of_interface("qos/trust")),
         (ECN, ecn),
-        (
-            TOS,
-            root.value(&format!(
-                "/sys/kernel/config/rdma_cm/{device}/ports/{port}/default_roce_tos"
-            )),
-        ),
+        (TOS, roce_tos(root, device, *port)),
         (TRAFFIC_CLASS, class.map(|text| if text.is_empty() { "none".into() } else { text })),
     ]
+}
+
+/// The ToS of a port's connections. configfs shows it only in a directory that somebody has made, so
+/// otherwise it is the value that our unit has read back.
+pub fn roce_tos(root: &Root, device: &str, port: u32) -> Option<String> {
+    let read_back = || {
+        let path = format!("/sys/class/infiniband/{device}/ports/{port}/gid_attrs/ndevs/0");
+        root.value(&format!("/run/ofedup-qos/{}.tos", root.value(&path)?))
+    };
+    root.value(&format!("/sys/kernel/config/rdma_cm/{device}/ports/{port}/default_roce_tos"))
+        .or_else(read_back)
 }
 
 /// What `dcb` shows, such as `prio-pfc 0:off 1:on`. It fails for a driver without DCB.

@@ -1,6 +1,9 @@
 //! Installed packages, and those that went when the RDMA libraries were replaced.
 
-use std::{collections::BTreeSet, io};
+use std::{
+    collections::BTreeSet,
+    io::{self, BufRead, BufReader},
+};
 
 use ofedup_formats::{
     Setting,
@@ -76,11 +79,23 @@ fn removals(root: &Root, packages: &[Package], errors: &mut ReadErrors) -> Remov
             && !name.ends_with('z')
             && !name.ends_with(".zst")
     };
-    let mut logs = errors.texts(root, "/var/log", is_log);
-    logs.extend(errors.texts(root, "/var/log/zypp", is_log));
+    let mut logs = Vec::new();
+    for directory in ["/var/log", "/var/log/zypp"] {
+        let names = errors.list(root, directory).into_iter().filter(|name| is_log(name));
+        logs.extend(names.map(|name| format!("{directory}/{name}")));
+    }
     let mut removals = Vec::new();
-    for (log, text) in &logs {
-        for mut run in package_log::removals(text) {
+    for log in &logs {
+        let file = match root.open(log) {
+            Err(error) if crate::files::NotAFile::caused(&error) => None,
+            opened => errors.follow(root, log, opened),
+        };
+        let lines = file
+            .into_iter()
+            .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
+        for mut run in
+            package_log::removals(lines.map(|line| String::from_utf8_lossy(&line).into_owned()))
+        {
             let replaced_libraries = run.removed.iter().any(is_replaced);
             run.removed.retain(is_lost);
             if replaced_libraries && !run.removed.is_empty() {

@@ -15,7 +15,7 @@ use ofedup_rollout::{Survey, SurveyOptions, allows_work};
 
 use crate::{
     global::Global,
-    report::{Output, Status, folded, indented, progress, write_file},
+    report::{Output, Status, folded, indented, progress, without_node_names, write_file},
     targets::{self, Nodes},
 };
 
@@ -57,7 +57,7 @@ pub fn run(arguments: &Bandwidth, global: &Global, output: Output) -> Result<Sta
         return Err(BadInput(message.to_owned()).into());
     }
     let options = SurveyOptions {
-        fanout: global.fanout.get(),
+        fanout: global.fanout(),
         allows_work: allows_work(&arguments.allow),
         uses_gpu_memory: !arguments.host_memory,
     };
@@ -113,12 +113,13 @@ fn text(report: &Report) -> String {
         lines.push(indented(&line, 4));
     }
     let unknown = report.ports.iter().filter(|port| port.verdict == Verdict::Unknown);
-    for (nodes, (name, reason)) in
-        folded(unknown.map(|it| (it.node.as_str(), (it.name(), &it.reason))))
+    let said = |port: &PortResult| {
+        let name = port.name().map(|name| format!(" {name}")).unwrap_or_default();
+        format!("{name}: {}", port.reason.as_deref().unwrap_or_default())
+    };
+    for (nodes, said) in folded(without_node_names(unknown.map(|it| (it.node.as_str(), said(it)))))
     {
-        let name = name.map(|name| format!(" {name}")).unwrap_or_default();
-        let reason = reason.as_deref().unwrap_or_default();
-        lines.push(indented(&format!("unknown: {nodes}{name}: {reason}"), 4));
+        lines.push(indented(&format!("unknown: {nodes}{said}"), 4));
     }
     if report.has_fault() {
         lines.push(

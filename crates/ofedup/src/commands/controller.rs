@@ -58,7 +58,7 @@ pub(super) fn controller<'a>(
     Ok(Controller {
         project,
         ssh: targets::ssh(global)?,
-        fanout: global.fanout.get(),
+        fanout: global.fanout(),
         observer,
         claim: None.into(),
     })

@@ -19,7 +19,7 @@ use serde::Serialize;
 
 use crate::{
     global::Global,
-    per_node::{NodesReport, PerNode, unreachable},
+    per_node::{NodesReport, PerNode},
     report::{Output, Status, folded, indented},
     targets::{self, Look},
 };
@@ -109,7 +109,7 @@ impl CardReport {
 
 fn text(nodes: &PerNode<NodeReport>) -> String {
     let mut alike = BTreeMap::<_, Vec<&str>>::new();
-    let mut remarks = Vec::from_iter(nodes.errors().map(|(name, why)| (name, unreachable(why))));
+    let mut remarks = nodes.unreachable_texts();
     for (name, NodeReport { cards, .. }) in nodes.reached() {
         remarks.extend(cards.is_empty().then(|| (name, "no Mellanox card".to_owned())));
         for card in cards {

@@ -71,10 +71,10 @@ pub fn run(arguments: &Init, global: &Global, output: Output) -> Result<Status> 
             (name, node.filter(|_| !matches!(target, Target::Root(..))), installed)
         },
     )?;
-    let unread = members
-        .iter()
-        .filter_map(|(name, _, installed)| Some((name.as_str(), installed.as_ref().err()?)));
-    let unread = folded(unread);
+    let unread = members.iter().filter_map(|(name, _, installed)| {
+        Some((name.as_str(), installed.as_ref().err()?.clone()))
+    });
+    let unread = folded(crate::report::without_node_names(unread));
     for (nodes, why) in &unread {
         progress(&format!("{nodes}: no stack, since {}", indented(why, 4)));
     }

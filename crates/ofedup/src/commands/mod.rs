@@ -45,7 +45,7 @@ use ofedup_model::{BadInput, NodeSet};
 use ofedup_project::Destination;
 
 use crate::{
-    global::Global,
+    global::{Global, Looking},
     report::{Output, Status, progress},
     targets::Subjects,
 };
@@ -251,6 +251,22 @@ impl Command {
         )
     }
 
+    fn looking(&self) -> Option<Looking> {
+        match self {
+            Self::Doctor(doctor) if !doctor.fixing.fix => Some(Looking::ToReport),
+            Self::WillLoad(_) | Self::Inspect(_) | Self::Diff(_) | Self::IsActive(_) => {
+                Some(Looking::ToReport)
+            }
+            Self::Firmware(_) | Self::Sriov(_) | Self::Status(_) | Self::Plan { .. } => {
+                Some(Looking::ToReport)
+            }
+            Self::Init(_) | Self::Resolve(_) | Self::Render(_) | Self::Net(_) => {
+                Some(Looking::ToWrite)
+            }
+            _ => None,
+        }
+    }
+
     /// Whether it stops, watches or undoes a run, and so must work without a valid cluster file.
     fn is_brake(&self) -> bool {
         use Command::{Abort, Log, Pause, Rollback, Skip, Status};
@@ -285,6 +301,7 @@ fn admit(command: &Command, global: &Global) -> Result<(), BadInput> {
 }
 
 pub fn run(Arguments { command, global }: &Arguments, output: Output) -> Result<Status> {
+    command.looking().into_iter().for_each(|looking| global.only_looks(looking));
     if command.reads_cluster_file() {
         global.prepare(command.is_brake())?;
         admit(command, global)?;

@@ -254,10 +254,15 @@ pub(super) fn text(node_plans: &[PlannedNode]) -> String {
             (_, None, true) => "to keep its drivers and get these changes".to_owned(),
         }
     };
-    let mut parts = vec![changes::text(node_plans.iter().map(|node_plan| {
-        let changes = node_plan.planned.as_ref().map_or(&[][..], |planned| &planned.plan.changes);
-        (node_plan.node.as_str(), summary(node_plan), changes)
-    }))];
+    let summaries =
+        report::without_node_names(node_plans.iter().map(|it| (it.node.as_str(), summary(it))));
+    let mut parts = vec![changes::text(node_plans.iter().zip(summaries).map(
+        |(node_plan, (name, summary))| {
+            let changes =
+                node_plan.planned.as_ref().map_or(&[][..], |planned| &planned.plan.changes);
+            (name, summary, changes)
+        },
+    ))];
     let planned = || {
         node_plans.iter().filter_map(|node_plan| {
             Some((node_plan.node.as_str(), node_plan.planned.as_ref().ok()?))

@@ -81,7 +81,7 @@ pub fn run(Render { out, nodes }: &Render, global: &Global, output: Output) -> R
             BuiltStack::locked(&project, stack).inspect_err(why).ok()
         });
     }
-    let rendered = parallel::map(&declared, global.fanout.get(), |(node, setup)| {
+    let rendered = parallel::map(&declared, global.fanout(), |(node, setup)| {
         let goal = cluster.stack_of(node).and_then(|stack| goals.get(&stack.name)?.as_ref());
         let target = goal.map(|goal| &goal.target);
         let written = match look(ssh.as_ref(), node, setup, target) {

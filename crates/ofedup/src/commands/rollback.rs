@@ -179,10 +179,13 @@ fn rollback_text(undoables: &[Undoable], abandon: bool) -> String {
         (_, Some(due)) if abandon => format!("to be released from run {}, as it stands\n", due.run),
         (_, Some(due)) => format!("to undo run {} by {}", due.run, due.operator),
     };
-    let changes = changes::undo_text(undoables.iter().map(|undoable| {
-        let due = undoable.due.as_ref().filter(|_| undoable.found.is_ok() && !abandon);
-        (undoable.node.as_str(), summary(undoable), due.map_or(&[][..], |due| &due.changes))
-    }));
+    let summaries =
+        report::without_node_names(undoables.iter().map(|it| (it.node.as_str(), summary(it))));
+    let changes =
+        changes::undo_text(undoables.iter().zip(summaries).map(|(undoable, (name, summary))| {
+            let due = undoable.due.as_ref().filter(|_| undoable.found.is_ok() && !abandon);
+            (name, summary, due.map_or(&[][..], |due| &due.changes))
+        }));
     let findings = undoables.iter().flat_map(|undoable| {
         undoable.findings.iter().map(|finding| (undoable.node.as_str(), finding))
     });

@@ -154,9 +154,12 @@ pub(super) fn print_reports<'a>(
         }
     });
     output.print(RunReport { nodes: nodes.collect(), rest }, || {
-        let states = reports.iter().map(|report| {
-            (report.name.as_str(), (report.phase, &report.installed, reason(report)))
-        });
+        let reasons = reports.iter().map(|it| (it.name.as_str(), reason(it).unwrap_or_default()));
+        let states = reports.iter().zip(crate::report::without_node_names(reasons)).map(
+            |(report, (name, reason))| {
+                (name, (report.phase, &report.installed, Some(reason).filter(|it| !it.is_empty())))
+            },
+        );
         let lines = folded(states).into_iter().map(|(nodes, (phase, stack, reason))| {
             let stack =
                 stack.as_ref().map(|stack| format!(", with {} {}", stack.name, stack.lock_id));

@@ -3,6 +3,7 @@
 
 mod aim;
 mod brakes;
+mod fleet;
 mod ownership;
 pub mod route;
 mod without_file;
@@ -13,6 +14,8 @@ use anyhow::Result;
 use clap::{Args, builder::FalseyValueParser};
 
 use brakes::Brakes;
+use fleet::Fleet;
+pub use fleet::Looking;
 use ownership::FoundFile;
 
 const DEFAULT_FILE: &str = "ofedup.toml";
@@ -51,7 +54,12 @@ pub struct Global {
     pub offline: bool,
     /// The most connections to have open at once
     #[arg(long, global = true, value_name = "N", default_value = "64", value_parser = at_least_one)]
-    pub fanout: NonZeroUsize,
+    fanout: NonZeroUsize,
+    /// In a command that only looks, give up on a node after this long [default: 60; in the lab 600]
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    node_timeout: Option<u64>,
+    #[arg(skip)]
+    fleet: Fleet,
     /// Log each program and each request to a node on standard error, as OFEDUP_LOG=debug does
     #[arg(long, global = true)]
     pub debug: bool,

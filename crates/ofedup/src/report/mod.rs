@@ -1,5 +1,6 @@
 //! Everything that reaches the terminal passes through here, and is made printable on the way.
 
+mod causes;
 mod files;
 pub mod stdout;
 mod wrapping;
@@ -15,6 +16,7 @@ use ofedup_model::{BadInput, Finding, Schema, nodeset::fold};
 use serde::Serialize;
 use serde_json::json;
 
+pub use causes::without_node_names;
 pub use files::{keep_from_page, write_file};
 use wrapping::fitted;
 

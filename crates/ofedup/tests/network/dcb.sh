@@ -10,7 +10,12 @@ case $action in
   "app show dscp-prio") [ ! -s "$map" ] || echo "dscp-prio $(sort -n "$map" | sed "$names" | tr '\n' ' ')" ;;
   "app flush dscp-prio") : >"$map" ;;
   "app add dscp-prio") printf '%s\n' "$@" >>"$map" ;;
-  "app replace dscp-prio") for entry; do sed -i "/^${entry%:*}:/d" "$map" && echo "$entry" >>"$map"; done ;;
+  # Linux's mlx5 (en_dcbnl.c) removes the old entry as it adds the new one, and dcb then fails to.
+  "app replace dscp-prio")
+    replaced=$(grep "^${1%:*}:" "$map" | grep -vx "$1" || true)
+    sed -i "/^${1%:*}:/d" "$map" && echo "$1" >>"$map"
+    [ -z "$replaced" ] || { echo "Could not remove replaced APP entries" >&2 && exit 1; }
+    ;;
   "pfc show prio-pfc") echo "prio-pfc $(cat "$pfc")" ;;
   "pfc set prio-pfc")
     for entry; do

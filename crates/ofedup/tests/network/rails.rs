@@ -126,6 +126,8 @@ fn ifcfg_and_wicked_get_files_of_routes_that_go_with_their_network() {
         &[("etc/sysconfig/network-scripts/route-eth1", "default via 10.3.0.9\n")],
     );
     assert_mentions(&node.refusal(&shared_subnet()), &["route-eth1", "replace = true"]);
+    node.converge(&shared_subnet().replace("subnet6", "replace = true\nsubnet6"));
+    assert_eq!(node.read("etc/ofedup/replaced/route-eth1"), "default via 10.3.0.9\n");
 }
 
 #[test]

@@ -73,7 +73,8 @@ fn rails_in_one_subnet_take_their_own_ports_and_each_setting_outlasts_a_boot() {
     let before = lab.on("node1", STATE);
     lab.declare(&(stack + AT_EACH_BOOT));
     assert_eq!(phases(&lab.nodes(0, "rollout --yes -w node1")), ["done"]);
-    let shown = "cat /proc/cmdline /sys/kernel/config/rdma_cm/rail0/ports/1/default_roce_tos; lsmod; ip route";
+    let shown = "cd /sys/kernel/config/rdma_cm; mkdir rail0; cat /proc/cmdline rail0/ports/1/default_roce_tos
+        rmdir rail0; lsmod; ip route";
     assert_mentions(
         &lab.on("node1", shown),
         &["iommu=pt", "nokaslr", "\n104\n", "dummy", "via 10.3.0.1 dev eth1.100"],

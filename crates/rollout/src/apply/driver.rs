@@ -193,11 +193,11 @@ impl ApplyRun<'_> {
     fn carry_out(&mut self, order: &Order, change: Option<&NewChange<'_>>) -> Acted<Answer> {
         let (node, holder) = (&mut *self.node, self.state.holder.clone());
         match (order, change) {
-            (Order::Look, _) => return Ok(Answer::State(Box::new(Disk.state(node)?))),
+            (Order::Look, _) => return Ok(Answer::State(Box::new(Disk::default().state(node)?))),
             (Order::Gate { kind, boot_id }, _) => return self.gate(*kind, boot_id),
             (&Order::Start { step, ref boot_id }, _) => {
                 if !self.state.allows_work {
-                    let now = Disk.state(node)?;
+                    let now = Disk::default().state(node)?;
                     idleness::require_for(node, &now, (&holder.run, step), false)?;
                 }
                 if step == Step::Reboot {
@@ -213,17 +213,17 @@ impl ApplyRun<'_> {
                 let daemons = vec![ofedup_config::Scheduler::default().unit()];
                 let disturbs = |open: &Transaction| disturbs_jobs(&open.changes);
                 let is_due = step == Step::Fence
-                    && Disk
+                    && Disk::default()
                         .state(node)?
                         .record
                         .transaction(&order.transaction)
                         .is_some_and(disturbs);
                 let daemons = if is_due { daemons } else { Vec::new() };
-                Disk.start(node, order, StepInputs { daemons, ..StepInputs::default() })
+                Disk::default().start(node, order, StepInputs { daemons, ..StepInputs::default() })
             }
-            (Order::Deliver, Some(new)) => {
-                Disk.begin(node, new.goal.built, new.transaction, new.firmware_image)
-            }
+            (Order::Deliver, Some(new)) => Disk::default()
+                .begin(node, new.goal.built, new.transaction, new.firmware_image)
+                .map(drop),
             (Order::Replan { .. }, Some(new)) => {
                 let mut transaction = new.transaction.clone();
                 gating::complete_baseline(
@@ -233,10 +233,10 @@ impl ApplyRun<'_> {
                     None,
                     self.say,
                 )?;
-                Disk.rebase(node, transaction)
+                Disk::default().rebase(node, transaction)
             }
             (Order::Check, Some(new)) => {
-                Disk.check(node, &new.goal.target(new.before), new.approved, new.before)
+                Disk::default().check(node, &new.goal.target(new.before), new.approved, new.before)
             }
             _ => failed(format!("`apply` cannot carry out {order:?}")),
         }
@@ -244,7 +244,7 @@ impl ApplyRun<'_> {
     }
 
     fn gate(&mut self, kind: GateKind, boot_id: &str) -> Acted<Answer> {
-        let (state, record) = (&self.state, Disk.state(self.node)?.record);
+        let (state, record) = (&self.state, Disk::default().state(self.node)?.record);
         let Some(transaction) = record.transaction(&state.holder.run) else {
             return failed("the node has no record of the run");
         };

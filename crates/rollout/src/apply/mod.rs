@@ -293,7 +293,7 @@ impl<'a> Machine<'a> {
     fn open(&mut self, goal: Goal<'_>, approved: &Approved) -> Result<(Snapshot, Transaction)> {
         let (now, cluster) = (self.node.snapshot(&goal.scope())?, &self.project.cluster);
         let target = &*goal.target(&now);
-        let changes = Disk.plan_again(target, approved, &now, &[])?;
+        let changes = Disk::default().plan_again(target, approved, &now, &[])?;
         let (started, deadline) = (Timestamp::now(), cluster.rollout.deadline(self.gate()));
         let holder = Lease::first(run_id(started), operator());
         let mut transaction =

@@ -18,6 +18,8 @@ use ofedup_protocol::{
 };
 use ofedup_remote::{Error, Node};
 
+use ofedup_config::Mirror;
+
 use super::Backend;
 use crate::{
     BuiltStack,
@@ -25,7 +27,11 @@ use crate::{
     journal::Approved,
 };
 
-pub(crate) struct Disk;
+#[derive(Default)]
+pub(crate) struct Disk<'a> {
+    /// Where the node looks first for the files of a release.
+    pub mirror: Option<&'a Mirror>,
+}
 
 /// The path, name and hash of each of a release's files that these changes need.
 fn needed_files<'a>(
@@ -43,7 +49,7 @@ fn needed_files<'a>(
         .map(|(file, sha256)| (published.directory.join(file), file.clone(), *sha256))
 }
 
-impl Backend for Disk {
+impl Backend for Disk<'_> {
     fn state(&self, node: &mut Node) -> Acted<NodeState> {
         node.state()
     }
@@ -65,19 +71,32 @@ impl Backend for Disk {
         built: Option<&BuiltStack>,
         transaction: &Transaction,
         firmware_image: &dyn Fn(Digest) -> PathBuf,
-    ) -> Acted {
-        let Transaction { run, changes, .. } = transaction;
+    ) -> Acted<Option<String>> {
+        let Transaction { run, changes, stack, lock_id, .. } = transaction;
         node.order(&Request::Begin(Box::new(transaction.clone())))?;
         let of_release = built.into_iter().flat_map(|built| needed_files(built, changes));
         let images =
             burns(changes).map(|(_, burn)| (firmware_image(burn.image), burn.file(), burn.image));
-        for (path, file, sha256) in of_release.chain(images) {
-            match node.order(&Request::Reuse { run: run.clone(), file: file.clone(), sha256 }) {
+        let (mut mirror, mut complaint) = (self.mirror, None);
+        let files = of_release.map(|file| (file, true)).chain(images.map(|image| (image, false)));
+        for ((path, file, sha256), is_mirrored) in files {
+            let mut outcome =
+                node.order(&Request::Reuse { run: run.clone(), file: file.clone(), sha256 });
+            if let (Err(Error::Failed(_)), Some(place)) = (&outcome, mirror.filter(|_| is_mirrored))
+            {
+                outcome = node.fetch(run, place.source(stack, lock_id, &file), &file, sha256);
+                // A mirror that is down would otherwise cost its timeout for each file.
+                if let Err(Error::Failed(why)) = &outcome {
+                    (mirror, complaint) =
+                        (None, Some(format!("the mirror gave no good {file} ({why})")));
+                }
+            }
+            match outcome {
                 Err(Error::Failed(_)) => node.send(run, &path, &file, sha256)?,
-                reused => reused?,
+                other => other?,
             }
         }
-        Ok(())
+        Ok(complaint)
     }
 
     fn rebase(&self, node: &mut Node, transaction: Transaction) -> Acted {

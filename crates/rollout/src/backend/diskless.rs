@@ -62,9 +62,9 @@ impl Backend for Diskless<'_> {
         _: Option<&BuiltStack>,
         transaction: &Transaction,
         _: &dyn Fn(Digest) -> PathBuf,
-    ) -> Acted {
+    ) -> Acted<Option<String>> {
         self.edit(|record| Ok(record.begin(transaction.clone())?))?;
-        show_claim(node, transaction, true)
+        show_claim(node, transaction, true).map(|()| None)
     }
 
     fn rebase(&self, _: &mut Node, transaction: Transaction) -> Acted {

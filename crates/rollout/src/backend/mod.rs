@@ -34,14 +34,15 @@ pub(crate) trait Backend {
         excused: &[RuleId],
     ) -> Acted<Vec<Change>>;
 
-    /// Claims the node, and gives it the files that the change needs.
+    /// Claims the node, and gives it the files that the change needs. Returns why they had to
+    /// come over ssh, if the site has a mirror.
     fn begin(
         &self,
         node: &mut Node,
         built: Option<&BuiltStack>,
         transaction: &Transaction,
         firmware_image: &dyn Fn(Digest) -> PathBuf,
-    ) -> Acted;
+    ) -> Acted<Option<String>>;
 
     /// Replaces the baseline with the one that was taken at the node's turn.
     fn rebase(&self, node: &mut Node, transaction: Transaction) -> Acted;
@@ -70,7 +71,8 @@ pub(crate) fn of<'a>(
     name: &'a NodeName,
     is_diskless: bool,
 ) -> Box<dyn Backend + 'a> {
-    if is_diskless { Box::new(Diskless { project, name }) } else { Box::new(Disk) }
+    let mirror = project.cluster.rollout.mirror.as_ref();
+    if is_diskless { Box::new(Diskless { project, name }) } else { Box::new(Disk { mirror }) }
 }
 
 /// The record of any node, wherever it is kept.

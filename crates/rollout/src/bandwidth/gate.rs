@@ -1,8 +1,14 @@
 //! Measures a node's ports before its change and after it.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
-use ofedup_bandwidth::gate::{Bench, Comparison, compare, kbps};
+use ofedup_bandwidth::{
+    Failure,
+    gate::{Bench, Comparison, compare, kbps},
+};
 use ofedup_model::{
     NodeName, Snapshot,
     bandwidth::{BANDWIDTH_PROGRAM, PeerBaseline, PortBaseline, TestPort},
@@ -15,6 +21,8 @@ use crate::acting::{Acted, failed};
 
 /// How many drained nodes are asked whether they have a like port.
 const MAX_ASKED: usize = 3;
+/// After this long, the remaining ports are measured only in loopback. The node's deadline is running.
+const TIME_FOR_PEERS: Duration = Duration::from_mins(2);
 
 /// The node that is gated, among the others of its run.
 #[derive(Clone, Copy)]
@@ -37,30 +45,38 @@ pub(crate) fn baseline(
         snapshot.system.iter().any(|it| it.gate.missing_tools.contains(BANDWIDTH_PROGRAM));
     if lacks_perftest || snapshot.active_ports().is_empty() {
         return Ok(measured);
-    } else if is_in_use(snapshot) {
+    } else if is_in_use(snapshot, peers) {
         say("its bandwidth will not be compared, since it is in use");
         return Ok(measured);
     }
-    for port in node.equipment()?.ports {
-        let mut bench = PortBench { node, port: &port, peers, peer: None };
-        // A figure that is too low by chance would hide a loss.
-        let loopback_kbps = match (bench.loopback()?, bench.loopback()?) {
-            (Ok(one), Ok(other)) => kbps(one.max(other)),
-            (Ok(only), Err(_)) | (Err(_), Ok(only)) => kbps(only),
-            (Err(why), Err(_)) => {
-                let port = port.name();
-                say(&format!("the bandwidth of {port} will not be compared, since {why}"));
+    let started = offer(peers);
+    for with_gpu in node.equipment()?.ports {
+        let port = TestPort { gpu: None, ..with_gpu.clone() };
+        let mut bench = PortBench { node, port: &port, peers, peer: None, started };
+        let loopback_kbps = match bench.better_of_two()? {
+            Ok(kbps) => kbps,
+            Err(why) => {
+                say(&format!("the bandwidth of {} will not be compared, since {why}", port.name()));
                 continue;
             }
         };
         let peer = bench.others().into_iter().find_map(|name| {
             bench.peer = Some(name.clone());
-            Some(PeerBaseline { node: name, kbps: kbps(bench.with_peer()?) })
+            Some(PeerBaseline { node: name, kbps: kbps(bench.with_peer()?.ok()?) })
         });
-        let baseline = PortBaseline { loopback_kbps, uses_gpu_memory: port.gpu.is_some(), peer };
-        measured.insert(port.lasting_name, baseline);
+        bench.port = &with_gpu;
+        let gpu_kbps = with_gpu.gpu.as_ref().map(|_| bench.loopback()).transpose()?;
+        let gpu_kbps = gpu_kbps.and_then(Result::ok).map(kbps);
+        measured.insert(port.lasting_name.clone(), PortBaseline { loopback_kbps, gpu_kbps, peer });
     }
     Ok(measured)
+}
+
+/// Lets other nodes measure against this one. The site's commands have run by now, and a test from
+/// outside could have failed them.
+fn offer(peers: Option<Peers<'_>>) -> Instant {
+    peers.iter().for_each(|peers| peers.drained.offer(peers.name));
+    Instant::now()
 }
 
 /// Fails if a port has become slower. It never fails a rollback, which is the last resort.
@@ -73,35 +89,57 @@ pub(crate) fn require_as_fast(
     let before = criteria.baseline().bandwidth;
     if before.is_empty() || criteria.is_rollback() {
         return Ok(());
-    } else if criteria.may_lack(snapshot, BANDWIDTH_PROGRAM) || is_in_use(snapshot) {
-        let why = if is_in_use(snapshot) { "it is in use" } else { "perftest has been removed" };
+    }
+    let is_in_use = is_in_use(snapshot, peers);
+    if is_in_use || criteria.may_lack(snapshot, BANDWIDTH_PROGRAM) {
+        let why = if is_in_use { "it is in use" } else { "perftest has been removed" };
         say(&format!("its bandwidth was not compared, since {why}"));
         return Ok(());
     }
-    for mut port in node.equipment()?.ports {
-        let (name, Some(before)) = (port.name(), before.get(&port.lasting_name)) else { continue };
-        port.gpu.take_if(|_| !before.uses_gpu_memory);
-        if before.uses_gpu_memory && port.gpu.is_none() {
-            say(&format!(
-                "the bandwidth of {name} was not compared, since perftest can no longer use GPU memory"
-            ));
+    let started = offer(peers);
+    for with_gpu in node.equipment()?.ports {
+        let (name, Some(before)) = (with_gpu.name(), before.get(&with_gpu.lasting_name)) else {
             continue;
-        }
-        let peer = before.peer.as_ref().map(|peer| peer.node.clone());
-        match compare(before, port.is_software, &mut PortBench { node, port: &port, peers, peer })?
-        {
-            Comparison::AsFast => {}
-            Comparison::Doubtful(fall) => {
-                say(&format!("the bandwidth of {name} {fall}, but that node may be the cause"));
+        };
+        let mut tests =
+            vec![(TestPort { gpu: None, ..with_gpu.clone() }, before.clone(), name.clone())];
+        match before.gpu_kbps {
+            Some(loopback_kbps) if with_gpu.gpu.is_some() => {
+                let before = PortBaseline { loopback_kbps, ..PortBaseline::default() };
+                tests.push((with_gpu, before, format!("{name} with GPU memory")));
             }
-            Comparison::Failed(fall) => return failed(format!("the bandwidth of {name} {fall}")),
+            Some(_) => say(&format!(
+                "perftest can no longer use GPU memory on {name}, so it used the host's"
+            )),
+            None => {}
+        }
+        for (port, before, name) in &tests {
+            let peer = before.peer.as_ref().map(|peer| peer.node.clone());
+            match compare(
+                before,
+                port.is_software,
+                &mut PortBench { node, port, peers, peer, started },
+            )? {
+                Comparison::AsFast => {}
+                Comparison::Doubtful(fall) => {
+                    say(&format!(
+                        "the bandwidth of {name} {fall}; that node or the path may be the cause"
+                    ));
+                }
+                Comparison::Failed(fall) => {
+                    return failed(format!("the bandwidth of {name} {fall}"));
+                }
+            }
         }
     }
     Ok(())
 }
 
-fn is_in_use(snapshot: &Snapshot) -> bool {
-    !snapshot.activity.work.is_empty() || snapshot.system.iter().any(|it| !it.serves.is_empty())
+/// Only a node that a scheduler has drained has `peers`. What still runs there, such as the pods of a
+/// DaemonSet, is no job.
+fn is_in_use(snapshot: &Snapshot, peers: Option<Peers<'_>>) -> bool {
+    (peers.is_none() && !snapshot.activity.work.is_empty())
+        || snapshot.system.iter().any(|system| !system.serves.is_empty())
 }
 
 struct PortBench<'a> {
@@ -109,9 +147,19 @@ struct PortBench<'a> {
     port: &'a TestPort,
     peers: Option<Peers<'a>>,
     peer: Option<NodeName>,
+    /// When the node's first test began.
+    started: Instant,
 }
 
 impl PortBench<'_> {
+    /// In kb/s. A figure that is too low by chance would hide a loss.
+    fn better_of_two(&mut self) -> Acted<Result<u64, String>> {
+        Ok(match (self.loopback()?, self.loopback()?) {
+            (Ok(one), Ok(other)) => Ok(kbps(one.max(other))),
+            (one, other) => one.or(other).map(kbps),
+        })
+    }
+
     /// Drained nodes besides the node and its peer. Those after it by name come first, so that the
     /// nodes do not all wait for the same one.
     fn others(&self) -> Vec<NodeName> {
@@ -128,9 +176,29 @@ impl PortBench<'_> {
     fn like_port(&self, name: &NodeName) -> Option<(Node, TestPort)> {
         let mut node = self.peers?.ssh.node(name);
         let mut ports = node.equipment().ok()?.ports.into_iter();
-        let mut port = ports.find(|it| it.rail == self.port.rail && it.card == self.port.card)?;
-        port.gpu.take_if(|_| self.port.gpu.is_none());
-        (port.gpu.is_some() == self.port.gpu.is_some()).then_some((node, port))
+        let port = ports.find(|it| it.rail == self.port.rail && it.card == self.port.card)?;
+        Some((node, TestPort { gpu: None, ..port }))
+    }
+
+    /// Measures the node with another. Absent if that is not drained, or has no like port.
+    fn with(&mut self, other: &NodeName) -> Option<Result<f64, String>> {
+        let Peers { name, drained, .. } =
+            self.peers.filter(|_| self.started.elapsed() < TIME_FOR_PEERS)?;
+        let _both = drained.reserve_pair([name, other])?;
+        let (mut node, port) = self.like_port(other)?;
+        let theirs = End { name: other, node: &mut node, port: &port };
+        match both_ways(&mut [End { name, node: self.node, port: self.port }, theirs]) {
+            Ok(gbps) => Some(Ok(gbps)),
+            Err(Failure::Test(why)) => Some(Err(why)),
+            Err(Failure::Unavailable { .. }) => None,
+        }
+    }
+
+    fn between(&self, pair: [&NodeName; 2]) -> Option<f64> {
+        let _both = self.peers?.drained.reserve_pair(pair)?;
+        let (mut one, mut other) = (self.like_port(pair[0])?, self.like_port(pair[1])?);
+        let ends = [(pair[0], &mut one), (pair[1], &mut other)];
+        both_ways(&mut ends.map(|(name, (node, port))| End { name, node, port })).ok()
     }
 }
 
@@ -145,21 +213,12 @@ impl Bench for PortBench<'_> {
         }
     }
 
-    fn with_peer(&mut self) -> Option<f64> {
-        let (Peers { name, drained, .. }, peer) = (self.peers?, self.peer.as_ref()?);
-        let _both = drained.reserve_pair([name, peer])?;
-        let (mut node, port) = self.like_port(peer)?;
-        let theirs = End { name: peer, node: &mut node, port: &port };
-        both_ways(&mut [End { name, node: self.node, port: self.port }, theirs]).ok()
+    fn with_peer(&mut self) -> Option<Result<f64, String>> {
+        self.with(&self.peer.clone()?)
     }
 
-    fn peer_with_third(&mut self) -> Option<f64> {
-        let (drained, peer) = (self.peers?.drained, self.peer.as_ref()?);
-        self.others().iter().find_map(|third| {
-            let _both = drained.reserve_pair([peer, third])?;
-            let (mut one, mut other) = (self.like_port(peer)?, self.like_port(third)?);
-            let ends = [(peer, &mut one), (third, &mut other)];
-            both_ways(&mut ends.map(|(name, (node, port))| End { name, node, port })).ok()
-        })
+    fn with_third(&mut self) -> Option<[f64; 2]> {
+        let (peer, third) = (self.peer.clone()?, self.others().into_iter().next()?);
+        Some([self.between([&peer, &third])?, self.with(&third)?.ok()?])
     }
 }

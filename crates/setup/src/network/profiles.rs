@@ -91,12 +91,14 @@ pub(super) fn write(
         Format::Networkd => vec![(networkd_path(&name, "network"), networkd(interface))],
     };
     let route_files = route_lines::files(interface, dialect);
-    let is_the_sites = |path: &&String| snapshot.setup.text(path).is_some_and(|it| !is_ours(it));
-    if let Some(path) = route_files.keys().find(is_the_sites).filter(|_| !link.replace) {
-        let message = format!("{path} has the site's own routes or rules for {name}");
-        let remedy =
-            "declare them under `routes` and remove the file, or give them up with replace = true";
-        return Err(refusal(RuleId::ProfileInTheWay, message, remedy));
+    for path in route_files.keys() {
+        let Some(text) = snapshot.setup.text(path).filter(|text| !is_ours(text)) else { continue };
+        if !link.replace {
+            let message = format!("{path} has the site's own routes or rules for {name}");
+            let remedy = "declare them under `routes` and remove the file, or give them up with replace = true";
+            return Err(refusal(RuleId::ProfileInTheWay, message, remedy));
+        }
+        site::keep_copy(path, text, edits);
     }
     for (path, text) in files.into_iter().map(|(path, Lines(text))| (path, text)).chain(route_files)
     {

@@ -123,9 +123,7 @@ pub(super) fn set_aside<'a>(
                 [further_settings(&removal.removed), removal.references].concat()
             }
             _ => {
-                let copy =
-                    format!("{REPLACED_DIRECTORY}/{}", path.rsplit('/').next().unwrap_or(path));
-                edits.write(&copy, Some(text.to_owned()), None);
+                keep_copy(path, text, edits);
                 edits.write(path, None, Some(&name));
                 further_settings(text)
             }
@@ -140,6 +138,11 @@ pub(super) fn set_aside<'a>(
         edits.previous.entry(name.clone()).or_default().push(profile);
     }
     Ok(())
+}
+
+pub(super) fn keep_copy(path: &str, text: &str, edits: &mut Edits<'_>) {
+    let copy = format!("{REPLACED_DIRECTORY}/{}", path.rsplit('/').next().unwrap_or(path));
+    edits.write(&copy, Some(text.to_owned()), None);
 }
 
 fn further_settings(text: &str) -> Vec<String> {

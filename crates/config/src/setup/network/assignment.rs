@@ -269,7 +269,11 @@ impl Assignment {
                                serve the zones of `ofedup net export`";
                 return Err(cluster.error_at(hosts, message));
             }
-            self.check_labels(network, members).map_err(|why| cluster.error_at(hosts, why))?;
+        }
+        if let Err((Declared { hosts: Some(hosts), .. }, why)) =
+            self.check_labels(|it| it.hosts.is_some())
+        {
+            return Err(cluster.error_at(hosts, why));
         }
         let entries = self.locked.values().flat_map(BTreeMap::values).flatten();
         let bytes = entries.map(|(node, address)| format!("\"{node}\" = \"{address}\"\n").len());

@@ -62,44 +62,38 @@ impl Declared {
 }
 
 impl Assignment {
-    /// No two addresses of one family may get the same name.
+    /// No two addresses of one family may get the same name. A clash counts if the later of its two
+    /// networks is one that `is_named` picks, and the error comes with that network.
     pub(super) fn check_labels(
         &self,
-        network: &Declared,
-        members: &[Member],
-    ) -> Result<(), String> {
-        let name = |network: &Declared, member: &Member| {
-            let domain = network.domain.clone().filter(|_| network.suffix.is_empty());
-            let family = network.subnet.get_ref().addr().is_ipv4();
-            (network.label(&member.node).to_lowercase(), domain, family)
-        };
+        is_named: impl Fn(&Declared) -> bool,
+    ) -> Result<(), (&Declared, String)> {
+        let last = self.networks.iter().rposition(|(network, _)| is_named(network));
         let mut names = HashMap::new();
-        let earlier = self.networks.iter().take_while(|(other, _)| other.name != network.name);
-        for (other, members) in earlier {
-            names.extend(members.iter().map(|member| (name(other, member), (other, &member.node))));
-        }
-        for member in members {
-            if let Some((other, node)) =
-                names.insert(name(network, member), (network, &member.node))
-            {
-                return Err(format!(
-                    "{} on {} and {node} on {} would both be called {}",
-                    member.node,
-                    network.name,
-                    other.name,
-                    network.label(node)
-                ));
+        for (network, members) in &self.networks[..last.map_or(0, |last| last + 1)] {
+            let domain = network.domain.as_ref().filter(|_| network.suffix.is_empty());
+            let family = network.subnet.get_ref().addr().is_ipv4();
+            for Member { node, .. } in members {
+                let name = (network.label(node).to_lowercase(), domain, family);
+                if let Some((other, its_node)) =
+                    names.insert(name, (network, node)).filter(|_| is_named(network))
+                {
+                    let (here, there, label) = (&network.name, &other.name, network.label(node));
+                    return Err((
+                        network,
+                        format!(
+                            "{node} on {here} and {its_node} on {there} would both be called {label}"
+                        ),
+                    ));
+                }
             }
         }
         Ok(())
     }
 
     pub fn hosts_lines(&self) -> Result<String, BadInput> {
-        let of_network = |(network, members): &(Declared, Vec<Member>)| {
-            self.check_labels(network, members).map_err(BadInput)?;
-            Ok(network.hosts_lines(members))
-        };
-        self.networks.iter().map(of_network).collect()
+        self.check_labels(|_| true).map_err(|(_, why)| BadInput(why))?;
+        Ok(self.networks.iter().map(|(network, members)| network.hosts_lines(members)).collect())
     }
 
     pub fn forward_zones(&self, settings: &ZoneSettings<'_>) -> Result<Vec<Zone>, BadInput> {
@@ -130,8 +124,8 @@ impl Assignment {
         };
         check(server)?;
         let mut names = Vec::new();
+        self.check_labels(|_| true).map_err(|(_, why)| BadInput(why))?;
         for (network, members) in &self.networks {
-            self.check_labels(network, members).map_err(BadInput)?;
             for (address, label) in network.records(members) {
                 let name = format!("{label}.{}", network.zone());
                 check(&name)?;

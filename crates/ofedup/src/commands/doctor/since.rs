@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ofedup_model::{BadInput, examination::EarlierLook, snapshot::LinkHistory};
 
-use crate::targets::{Target, read_saved};
+use crate::{saved_file::read_saved, targets::Target};
 
 /// `path` is one node's snapshot, or a folder that has each node's as `inspect --save` names it.
 pub(super) fn earlier_look(

@@ -138,7 +138,8 @@ fn text(targets: &[Target], answers: &[Answer], say: impl Fn(&Installation) -> S
         Err(Error::Unreachable(why)) => unreachable(why),
         Err(Error::Failed(why)) => format!("failed: {why}"),
     });
-    let lines = folded(targets.iter().map(Target::name).zip(described));
+    let lines =
+        folded(crate::report::without_node_names(targets.iter().map(Target::name).zip(described)));
     lines.iter().map(|(on, said)| format!("{on}: {}\n", indented(said, 2))).collect()
 }
 

@@ -1,4 +1,4 @@
-//! Turns the signals that end a program into an error, so that its jobs are ended first.
+//! Turns the signals that end a program into a flag, so that it can finish tidily.
 
 use std::{
     sync::{
@@ -14,9 +14,9 @@ use signal_hook::{
     flag,
 };
 
-/// A flag that says that the run should stop. It is set by a signal and by the drop, and from then
+/// A flag that says that the work should stop. It is set by a signal and by the drop, and from then
 /// on a signal ends the program again.
-pub(super) struct Interrupt(Arc<AtomicBool>);
+pub struct Interrupt(Arc<AtomicBool>);
 
 impl Interrupt {
     pub fn catch() -> Result<Self> {
@@ -37,8 +37,12 @@ impl Interrupt {
         self.check()
     }
 
+    pub fn has_come(&self) -> bool {
+        self.0.load(SeqCst)
+    }
+
     pub fn check(&self) -> Result<()> {
-        ensure!(!self.0.load(SeqCst), "interrupted; the stages that were finished are kept");
+        ensure!(!self.has_come(), "interrupted; what was finished is kept");
         Ok(())
     }
 }
