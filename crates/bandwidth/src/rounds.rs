@@ -60,6 +60,7 @@ pub fn survey(
             let ends = Vec::from_iter(pairs.iter().map(|pair| pair.map(|at| rail.ports[at].end)));
             rail.record(round, &pairs, measure(round, &ends));
             pairs = rail.next_pairs();
+            pairs.extend(rail.last_of_three().filter(|_| pairs.is_empty()));
         }
         rail.add_to(&mut report);
     }
@@ -182,6 +183,14 @@ impl<'a> RailSurvey<'a> {
             pairs.extend(partner.map(|partner| [at, partner]));
         }
         pairs
+    }
+
+    /// Among three ports, a slow one may be in both pairs so far, which then look alike.
+    fn last_of_three(&self) -> Option<[usize; 2]> {
+        let once = (0..self.ports.len()).filter(|&at| self.ports[at].tests.len() == 1);
+        let pair = <[usize; 2]>::try_from(Vec::from_iter(once)).ok()?;
+        let have_passed = self.ports.iter().all(|port| port.has_passed);
+        (self.ports.len() == 3 && have_passed).then_some(pair)
     }
 
     /// Where no pair has passed, the port that was left over may still find a good one.

@@ -46,6 +46,11 @@ fn releases_node_records_and_labs() {
 }
 
 #[test]
+fn a_saved_bandwidth() {
+    assert_opens_whole::<ofedup_bandwidth::Report>(include_str!("frozen/bandwidth-1.json"));
+}
+
+#[test]
 fn a_saved_snapshot_opens_whole_and_is_still_judged() {
     let sample = include_str!("frozen/snapshot-1.json");
     assert_opens_whole::<SavedSnapshot>(sample);

@@ -59,3 +59,19 @@ fn once_the_date_has_come_the_limit_falls_and_each_finished_node_takes_jobs() {
     cluster.assert_every_job_completes();
     cluster.wait_until_all_idle();
 }
+
+#[test]
+#[ignore = "stages two nodes"]
+fn a_node_fetches_from_the_mirror_and_gets_over_ssh_what_is_wrong_there() {
+    let cluster = Cluster::up(2);
+    cluster.configure("rollout.mirror = '/shared/mirror'");
+    cluster.on_head("cp -r .ofedup/repository /shared/mirror");
+    let mut good = cluster.start("rollout --stage -w n1 --debug");
+    assert_eq!(good.finish(0).phases(), ["staged"]);
+    assert!(good.log().contains("request Fetch") && !good.log().contains("request Receive"));
+
+    cluster.on_head("for file in /shared/mirror/*/*/linux-image-*.deb; do echo >>$file; done");
+    let mut spoilt = cluster.start("rollout --stage -w n2");
+    assert_eq!(spoilt.finish(0).phases(), ["staged"]);
+    assert_mentions(&spoilt.log(), &["its packages went over ssh", "linux-image-"]);
+}

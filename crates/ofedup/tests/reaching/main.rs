@@ -2,6 +2,7 @@
 
 mod debug_log;
 mod files;
+mod fleet;
 mod groups;
 mod sshd;
 mod tools;

@@ -116,3 +116,31 @@ fn another_architecture_gets_the_build_beside_the_binary_or_is_refused_by_name()
     let copies = Vec::from_iter(copies.map(|copy| std::fs::read(copy.unwrap().path()).unwrap()));
     assert!(matches!(&copies[..], [only] if only.ends_with(b"marked\n")));
 }
+
+#[test]
+fn a_copy_of_the_agent_that_is_cut_short_or_garbled_is_replaced() {
+    let Some(site) = site(&[]) else { return };
+    let answers = site.answers(&format!(
+        "{INSPECT}; truncate -s 1000000 lib/ofedup/bin/*; {INSPECT}
+        head -c 4000000 /dev/zero | dd of=$(ls lib/ofedup/bin/*) bs=1000 seek=1 conv=notrunc status=none
+        {INSPECT}"
+    ));
+    answers.iter().for_each(|answer| answer.is_reached());
+}
+
+#[test]
+fn a_packages_compressed_copy_is_sent_in_the_place_of_the_binary() {
+    let Some(site) = site(&[]) else { return };
+    let count = "tee -a sent | ssh -F ssh_config \"$@\"";
+    site.tool("counting-ssh", count);
+    let binary = env!("CARGO_BIN_EXE_ofedup");
+    let answers = site.answers(&format!(
+        "install -D {binary} usr/bin/ofedup; mkdir -p usr/share/ofedup/agents
+        gzip -1 <{binary} >usr/share/ofedup/agents/$(sha256sum <{binary} | cut -c 1-64).gz
+        OFEDUP=usr/bin/ofedup; ofedup inspect -w 127.0.0.2 --ssh-command bin/counting-ssh"
+    ));
+    answers[0].is_reached();
+    let [sent, whole] =
+        [site.path("sent"), binary.into()].map(|file| file.metadata().unwrap().len());
+    assert!((whole / 10..whole / 2).contains(&sent), "{sent} of {whole}");
+}

@@ -24,9 +24,9 @@ const FURNISH: &str = r#"mkdir -p /srv/a /srv/b /srv/c /srv/d /noauto /by-hand
     systemctl start sick || systemctl reset-failed sick
     ls /auto/a; mount /noauto; mount -o $options node1:/srv/d /by-hand"#;
 
-/// A site's command runs just after the baseline, so its first run can play the part of a boot.
+/// A site's command runs just after the baseline, so its first run in the rollout can play the part of a boot.
 const AS_AFTER_A_BOOT: &str = "[gate]
-    commands = ['if mkdir /run/once; then umount /auto/a /expired /noauto; ! systemctl start sick; fi']
+    commands = ['if grep -qs Fence /var/lib/ofedup/runs/*/log && mkdir /run/once; then umount /auto/a /expired /noauto; ! systemctl start sick; fi']
     [memlock]
     limit = '5GiB'";
 

@@ -5,15 +5,21 @@ use crate::{
     site::{assert_mentions, in_box_stack},
 };
 
-/// A second port on the same wire, with the addresses that the cluster file will declare.
-const SECOND_RAIL: &str = r#"number=$(hostname | tr -d node)
-    ip link add rail1 link eth1 type macvlan; ip link set rail1 up; rdma link add rxe1 type rxe netdev rail1
-    printf '[Match]\nName=rail1\n[Network]\nAddress=192.0.2.1%s/24\n' $number >/etc/systemd/network/rail1.network
-    networkctl reload; until ip address show rail1 | grep -q 192; do sleep 1; done"#;
+/// Two ports on the same wire, with the addresses that the cluster file will declare. eth1 keeps out of
+/// it, since its own device would claim the addresses of the interfaces on top of it.
+const TWO_RAILS: &str = r#"number=$(hostname | tr -d node); rdma link delete rxe0
+    sysctl -q net.ipv4.conf.eth1.arp_ignore=1
+    for rail in 0 1; do
+        printf '[Match]\nName=rail%s\n[Network]\nAddress=10.7.0.%s/24\n' $rail $((10 * rail + number)) \
+            >/etc/systemd/network/rail$rail.network
+        networkctl reload; ip link add rail$rail link eth1 type macvlan
+        until ip address show rail$rail | grep -q 10.7; do sleep 1; done
+        rdma link add rxe$rail type rxe netdev rail$rail
+    done"#;
 
 const SHARED_SUBNET: &str = "
-    [network.first]\nsubnet = '192.0.2.0/24'\ninterface = 'eth1'\nassign = [{ nodes = 'node[1-2]', from = '192.0.2.1' }]
-    [network.second]\nsubnet = '192.0.2.0/24'\ninterface = 'rail1'\nassign = [{ nodes = 'node[1-2]', from = '192.0.2.11' }]
+    [network.first]\nsubnet = '10.7.0.0/24'\ninterface = 'rail0'\nassign = [{ nodes = 'node[1-2]', from = '10.7.0.1' }]
+    [network.second]\nsubnet = '10.7.0.0/24'\ninterface = 'rail1'\nassign = [{ nodes = 'node[1-2]', from = '10.7.0.11' }]
     routes = [{ to = '10.64.0.0/10', via = 'last' }]\n";
 
 const AT_EACH_BOOT: &str = "
@@ -31,9 +37,9 @@ fn second_rails_carry_rping(lab: &LabSite) -> bool {
     let before = ["node1", "node2"].map(|node| received(node).parse::<u32>().unwrap());
     lab.on(
         "node2",
-        "ip neigh flush all; systemd-run timeout 60 rping -s -a 192.0.2.12 -p 7001 -C 20; sleep 5",
+        "ip neigh flush all; systemd-run timeout 60 rping -s -a 10.7.0.12 -p 7001 -C 20; sleep 5",
     );
-    let said = lab.on("node1", "ip neigh flush all; timeout 30 rping -c -I 192.0.2.11 -a 192.0.2.12 -p 7001 -C 20 -V 2>&1 && echo passed || true");
+    let said = lab.on("node1", "ip neigh flush all; timeout 30 rping -c -I 10.7.0.11 -a 10.7.0.12 -p 7001 -C 20 -V 2>&1 && echo passed || true");
     lab.on("node2", "systemctl stop 'run-*.service'; systemctl reset-failed");
     let after = ["node1", "node2"].map(|node| received(node).parse::<u32>().unwrap());
     eprintln!("rping: {said}; rxe1 had received {before:?} and has {after:?}");
@@ -50,7 +56,7 @@ fn differences(lab: &LabSite) -> String {
 fn rails_in_one_subnet_take_their_own_ports_and_each_setting_outlasts_a_boot() {
     let stack = in_box_stack() + "[gate]\nbandwidth = false\n";
     let lab = LabSite::with_packages("node[1-2]", Disk::NewKernel, &stack, &["perftest"]);
-    let before = ["node1", "node2"].map(|node| (lab.on(node, SECOND_RAIL), lab.on(node, STATE)).1);
+    let before = ["node1", "node2"].map(|node| (lab.on(node, TWO_RAILS), lab.on(node, STATE)).1);
     assert!(!second_rails_carry_rping(&lab));
 
     lab.declare(&(stack.clone() + SHARED_SUBNET));
@@ -61,15 +67,19 @@ fn rails_in_one_subnet_take_their_own_ports_and_each_setting_outlasts_a_boot() {
     assert_eq!(phases(&lab.nodes(0, "rollout --yes")), ["done", "done"]);
     assert!(second_rails_carry_rping(&lab));
     assert!(!differences(&lab).contains("setup-differs"), "{}", differences(&lab));
-    lab.on("node1", "ip rule delete from 192.0.2.11; sysctl -q net.ipv4.conf.eth1.arp_announce=0");
-    assert_mentions(&differences(&lab), &["there is no rule", "eth1 has arp_announce=0"]);
+    lab.on("node1", "ip rule delete from 10.7.0.11; sysctl -q net.ipv4.conf.rail0.arp_announce=0");
+    assert_mentions(&differences(&lab), &["there is no rule", "rail0 has arp_announce=0"]);
     assert_eq!(phases(&lab.nodes(0, "rollback --yes")), ["rolled-back", "rolled-back"]);
     for (node, before) in ["node1", "node2"].iter().zip(&before) {
         assert_same_lines(&lab.on(node, STATE), before);
     }
 
     lab.on("node2", "systemd-run --on-active=1 systemctl poweroff");
-    lab.on("node1", "rdma link delete rxe1; ip link delete rail1");
+    lab.on(
+        "node1",
+        "for rail in 0 1; do rdma link delete rxe$rail; ip link delete rail$rail; done
+        sysctl -q net.ipv4.conf.eth1.arp_ignore=0; systemctl restart soft-roce",
+    );
     let before = lab.on("node1", STATE);
     lab.declare(&(stack + AT_EACH_BOOT));
     assert_eq!(phases(&lab.nodes(0, "rollout --yes -w node1")), ["done"]);

@@ -86,6 +86,7 @@ impl Kind {
     /// modules, since a whole kernel takes minutes to unpack and index under emulation.
     fn adapt(&self, stack: &str) -> String {
         stack.replace("debian12", &format!("debian{}", self.debian))
+            + "toolchain = 'host'\n"
             + &kernels::pruned(include_str!("prune-kernel.sh"))
     }
 }
