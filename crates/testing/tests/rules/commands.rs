@@ -102,20 +102,25 @@ fn plan(tree: &Tree) -> Vec<Finding> {
     let record = tree.overridden("record", Default::default());
     let mut plan = ofedup_plan::plan_node(&snapshot, &record, &target, &setup, simulation);
     let undrained_daemon: Option<String> = tree.overridden("undrained_daemon", None);
+    let powers_down_drained = tree.overridden("powers_down_drained", false);
     let circumstances = Circumstances {
-        activity: &Default::default(),
+        activity: &snapshot.activity,
         runs_slurmd: false,
-        is_scheduled: undrained_daemon.is_some(),
+        is_scheduled: undrained_daemon.is_some() || powers_down_drained,
         undrained_daemon: undrained_daemon.as_deref(),
         endless_pods: &tree.overridden("endless_pods", Vec::new()),
         hooks: &tree.overridden("hooks", Vec::new()),
         is_server: false,
-        is_only_subnet_manager: false,
-        powers_down_drained: false,
+        is_only_subnet_manager: tree.overridden("is_only_subnet_manager", false),
+        powers_down_drained,
         subnet_managers: &[],
         allowed: &[],
     };
-    circumstances.judge_rollout(&mut plan, None, None, false);
+    let without_canary: Option<String> = tree.overridden("without_canary", None);
+    match tree.overridden("earlier_failure", None) {
+        None => circumstances.judge_rollout(&mut plan, None, without_canary.as_deref(), false),
+        failure => circumstances.judge_apply(&mut plan, None, failure),
+    }
     if !tree.overridden("shows_change_of_kind", false) {
         plan.findings.retain(|finding| finding.rule != RuleId::StackKindChanges);
     }

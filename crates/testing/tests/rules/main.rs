@@ -18,15 +18,10 @@ use fixture::Case;
 const WITHOUT_FIXTURE: &[RuleId] = &[
     RuleId::ChangedSince,
     RuleId::DisklessServer,
-    RuleId::FailedBefore,
     RuleId::GateCommandFails,
     RuleId::ImageDiffers,
     RuleId::ImageExported,
-    RuleId::NoCanary,
     RuleId::NoKernelFile,
-    RuleId::NodeBusy,
-    RuleId::OnlySubnetManager,
-    RuleId::PowerSaving,
     RuleId::Untested,
 ];
 
