@@ -54,14 +54,14 @@ use controller::Steering;
 #[derive(Parser)]
 #[command(version, about, max_term_width = 80)]
 #[command(after_help = "\
-A first look, which needs no configuration and changes nothing:
+A first look, which needs no configuration and changes no setting:
   ofedup doctor      what is wrong now, and what will be after the next boot
 
 A first rollout:
   ofedup init -w ... draft ofedup.toml from what the nodes run
   ofedup build       build the stacks in ofedup.toml and publish them
   ofedup plan        see what would change, and what that would break
-  ofedup rollout     one canary, then the rest; a node that fails is put back
+  ofedup rollout     one canary, then the rest; a compute node that fails goes back
 
 Exit status: 0 fine, 1 a fault, 2 bad input, 3 unreachable or unknown.")]
 pub struct Arguments {

@@ -30,19 +30,21 @@ const AT_EACH_BOOT: &str = "
 const STATE: &str = "ip rule; ip -4 route show table all | sort; grep . /proc/sys/net/ipv4/conf/*/arp_* /proc/sys/net/ipv4/conf/*/rp_filter
     ls /sys/class/infiniband; find /etc/sysctl.d /etc/systemd /etc/udev /etc/modules-load.d -type f -exec md5sum {} +";
 
-/// Whether `rping` passes between the second rails, and through their own devices.
-fn second_rails_carry_rping(lab: &LabSite) -> bool {
-    let received =
-        |node| lab.on(node, "cat /sys/class/infiniband/rxe1/ports/1/hw_counters/rcvd_pkts");
-    let before = ["node1", "node2"].map(|node| received(node).parse::<u32>().unwrap());
-    lab.on(
-        "node2",
-        "ip neigh flush all; systemd-run timeout 60 rping -s -a 10.7.0.12 -p 7001 -C 20; sleep 5",
+/// Whether `rping` passes between the nodes' ports of one rail, and through their own devices.
+fn carries_rping(lab: &LabSite, rail: u32) -> bool {
+    let counter = format!("cat /sys/class/infiniband/rxe{rail}/ports/1/hw_counters/rcvd_pkts");
+    let received = || ["node1", "node2"].map(|node| lab.on(node, &counter).parse::<u32>().unwrap());
+    let (before, [client, server]) =
+        (received(), [1, 2].map(|node| format!("10.7.0.{}", 10 * rail + node)));
+    let rping = format!("timeout 40 rping -a {server} -p 7001 -C 20 -V");
+    lab.on("node2", &format!("ip neigh flush all; systemd-run {rping} -s; sleep 8"));
+    let said = lab.on(
+        "node1",
+        &format!("ip neigh flush all; {rping} -c -I {client} 2>&1 && echo passed || true"),
     );
-    let said = lab.on("node1", "ip neigh flush all; timeout 30 rping -c -I 10.7.0.11 -a 10.7.0.12 -p 7001 -C 20 -V 2>&1 && echo passed || true");
     lab.on("node2", "systemctl stop 'run-*.service'; systemctl reset-failed");
-    let after = ["node1", "node2"].map(|node| received(node).parse::<u32>().unwrap());
-    eprintln!("rping: {said}; rxe1 had received {before:?} and has {after:?}");
+    let after = received();
+    eprintln!("rping: {said}; rxe{rail} had received {before:?} and has {after:?}");
     said.ends_with("passed") && (0..2).all(|node| after[node] >= before[node] + 20)
 }
 
@@ -57,7 +59,8 @@ fn rails_in_one_subnet_take_their_own_ports_and_each_setting_outlasts_a_boot() {
     let stack = in_box_stack() + "[gate]\nbandwidth = false\n";
     let lab = LabSite::with_packages("node[1-2]", Disk::NewKernel, &stack, &["perftest"]);
     let before = ["node1", "node2"].map(|node| (lab.on(node, TWO_RAILS), lab.on(node, STATE)).1);
-    assert!(!second_rails_carry_rping(&lab));
+    // Both ports answer ARP for both addresses, and the same one is the first each time.
+    assert!(!(0..2).all(|rail| carries_rping(&lab, rail)));
 
     lab.declare(&(stack.clone() + SHARED_SUBNET));
     assert_mentions(
@@ -65,7 +68,7 @@ fn rails_in_one_subnet_take_their_own_ports_and_each_setting_outlasts_a_boot() {
         &["arp_ignore=1", "`gate.bandwidth` is false"],
     );
     assert_eq!(phases(&lab.nodes(0, "rollout --yes")), ["done", "done"]);
-    assert!(second_rails_carry_rping(&lab));
+    assert!((0..2).all(|rail| carries_rping(&lab, rail)));
     assert!(!differences(&lab).contains("setup-differs"), "{}", differences(&lab));
     lab.on("node1", "ip rule delete from 10.7.0.11; sysctl -q net.ipv4.conf.rail0.arp_announce=0");
     assert_mentions(&differences(&lab), &["there is no rule", "rail0 has arp_announce=0"]);

@@ -207,7 +207,14 @@ impl History {
         let named = self.some_of(members(&self.model.runs[index]));
         let traces = |bench: &Bench| Vec::from_iter(named.iter().map(|node| bench.traces(*node)));
         let before = traces(&self.bench);
-        let code = self.type_in(&format!("rollback -w {}", listed(&named)), &named, None);
+        let line = format!("rollback -w {}", listed(&named));
+        let mut code = self.type_in(&line, &named, None);
+        // A node that was told to reboot just before the kill may go away while it is asked.
+        if code == Some(3) && self.typed.iter().any(|typed| typed.contains("\"rebooting\"")) {
+            let are_back = || self.bench.0.nodes().all(|node| node.has_booted());
+            crate::harness::wait_until("the end of the reboot", are_back);
+            code = self.type_in(&line, &named, None);
+        }
         assert_eq!(code, Some(0), "the exit status");
         let mut goals = std::collections::BTreeMap::new();
         for ((&node, before), after) in named.iter().zip(before).zip(traces(&self.bench)) {
