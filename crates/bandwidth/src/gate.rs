@@ -20,9 +20,10 @@ pub trait Bench {
     fn with_third(&mut self) -> Option<[f64; 2]>;
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Comparison {
-    AsFast,
+    /// With its figure in loopback now.
+    AsFast(f64),
     /// It is slower with its peer, and the cause may be that peer or the path to it.
     Doubtful(String),
     Failed(String),
@@ -52,16 +53,16 @@ pub fn compare<B: Bench>(
             (one, other) => other.or(one),
         };
     }
-    match best {
+    let in_loopback = match best {
         Err(why) => return Ok(Comparison::Failed(format!("can no longer be measured ({why})"))),
         Ok(now) if !holds(now, before.loopback_kbps) => {
             let fall = fall(now, before.loopback_kbps);
             return Ok(Comparison::Failed(format!("{fall} in loopback")));
         }
-        Ok(_) => {}
-    }
+        Ok(now) => now,
+    };
 
-    let Some(peer) = &before.peer else { return Ok(Comparison::AsFast) };
+    let Some(peer) = &before.peer else { return Ok(Comparison::AsFast(in_loopback)) };
     let mut best = 0.0_f64;
     for _ in 0..MAX_TRIES {
         match bench.with_peer() {
@@ -70,7 +71,7 @@ pub fn compare<B: Bench>(
                 let failure = format!("can no longer be measured with {} ({why})", peer.node);
                 return Ok(Comparison::Doubtful(failure));
             }
-            _ => return Ok(Comparison::AsFast),
+            _ => return Ok(Comparison::AsFast(in_loopback)),
         }
     }
     let fall = format!("{} with {}", fall(best, peer.kbps), peer.node);

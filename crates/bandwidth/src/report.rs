@@ -109,6 +109,9 @@ impl Report {
                 continue;
             }
             port.earlier_gbps = then.gbps;
+            if port.gbps.is_some() && port.expected_gbps.is_none() {
+                (port.verdict, port.reason) = (Verdict::Ok, None);
+            }
             if let (Verdict::Ok, Some(now), Some(then)) = (port.verdict, port.gbps, then.gbps)
                 && now < then * passing_share(port.software)
             {

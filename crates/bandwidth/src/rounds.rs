@@ -288,6 +288,8 @@ impl<'a> RailSurvey<'a> {
         };
         let is_credible = |usual: &f64| limit.is_none_or(|limit| *usual >= limit * SHARE_OF_LIMIT);
         let expected = self.usual.get(&state.kind()).copied().filter(is_credible).or(limit);
+        // A software device has no limit, so a rail's only pair would be compared with itself.
+        let has_yardstick = limit.is_some() || self.tests.len() > 1;
         let error = outcomes().rev().find_map(|outcome| match outcome {
             Err(Failure::Test(why)) if port.gpu.is_some() => {
                 Some(format!("its test with GPU memory failed, so try --host-memory: {why}"))
@@ -296,7 +298,12 @@ impl<'a> RailSurvey<'a> {
             _ => None,
         });
         let (verdict, reason) = match best {
-            _ if state.has_passed => (Verdict::Ok, None),
+            _ if state.has_passed && has_yardstick => (Verdict::Ok, None),
+            _ if state.has_passed => {
+                let reason =
+                    "its rail has no other pair to compare with; add nodes, or use --since";
+                (Verdict::Unknown, Some(reason.to_owned()))
+            }
             _ if state.slow_tests > 1 && state.tests.iter().any(has_good_partner) => {
                 let expected =
                     expected.map(|gbps| format!(", where {} is expected", rate_text(gbps)));
@@ -310,7 +317,7 @@ impl<'a> RailSurvey<'a> {
                 (Verdict::Unknown, Some(reason.to_owned()))
             }
             None => {
-                let alone = || "no other node has a port on its rail to test it with".to_owned();
+                let alone = || "no other node on its rail could be measured".to_owned();
                 (Verdict::Unknown, Some(error.unwrap_or_else(alone)))
             }
         };
@@ -321,7 +328,7 @@ impl<'a> RailSurvey<'a> {
             rail: Some(port.rail.to_string()),
             id: Some(port.lasting_name.clone()),
             gbps: best.map(|figures| figures.gbps),
-            expected_gbps: expected,
+            expected_gbps: expected.filter(|_| has_yardstick),
             earlier_gbps: None,
             latency_us: best.and_then(|figures| figures.latency_us),
             gpu_memory: port.gpu.is_some(),

@@ -165,3 +165,16 @@ fn among_three_nodes_a_port_at_half_speed_is_named_wherever_it_stands() {
         assert_eq!((named(&report, Verdict::Slow), report.count(Verdict::Ok)), (slow, 2));
     }
 }
+
+#[test]
+fn a_lone_pair_of_software_devices_is_judged_only_by_an_earlier_result() {
+    let mut ports = ports(2, 1);
+    ports.iter_mut().for_each(|end| (end.port.limit_gbps, end.port.is_software) = (None, true));
+    let earlier = measured(&ports, 1, |_| Ok(0.03));
+    assert_eq!(earlier.count(Verdict::Unknown), 2);
+    for (gbps, verdict) in [(0.03, Verdict::Ok), (0.004, Verdict::Slow)] {
+        let mut now = measured(&ports, 2, |_| Ok(gbps));
+        now.compare_with(&earlier);
+        assert_eq!(now.count(verdict), 2);
+    }
+}

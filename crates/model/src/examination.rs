@@ -112,12 +112,7 @@ impl CheckRequest {
             counters: true,
             cached: !self.afresh,
             areas: self.setup.areas(),
-            modules: self
-                .setup
-                .modprobe
-                .iter()
-                .flat_map(|modprobe| modprobe.options.keys().cloned())
-                .collect(),
+            modules: self.setup.named_modules(),
             ..Scope::default()
         }
     }

@@ -24,7 +24,7 @@ pub fn scope(setup: &Setup) -> Scope {
             .into_iter()
             .chain(of_fixes)
             .collect(),
-        modules: setup.modprobe.iter().flat_map(|table| table.options.keys().cloned()).collect(),
+        modules: setup.named_modules(),
         modules_in_use: true,
         linkage: setup.asks_for_anything(),
         packages: true,

@@ -2,7 +2,7 @@
 
 use ofedup_formats::cmdline;
 use ofedup_model::{
-    Change, Finding, Needs, Resource, RuleId, Snapshot,
+    Change, Finding, Needs, Resource, RuleId, Severity, Snapshot,
     change::{Commands, LiveCommands, Replacement, Subject},
     setup::boot::{Boot, KernelArgument, MODULES_FILE, ModuleName},
 };
@@ -29,6 +29,15 @@ impl Declared for Boot {
             }
         }
         draft.changes.extend(absent_modules(self, node.snapshot).map(loading));
+        if !self.arguments.is_empty() && node.snapshot.setup.is_empty() {
+            let message = "the files do not have the kernel arguments of [boot]";
+            let remedy = "add them to the boot entries with the tool that installs the files";
+            let note = Finding::error(RuleId::KernelArgumentBlocked, message, remedy);
+            draft.findings.push(
+                note.with_severity(Severity::Note)
+                    .with_evidence(self.arguments.iter().map(|it| &it.0)),
+            );
+        }
         self.arguments.iter().for_each(|argument| add_argument(self, argument, node, draft));
     }
 
@@ -91,8 +100,8 @@ fn add_argument(boot: &Boot, argument: &KernelArgument, node: &Node<'_>, draft: 
         draft.changes.push(Change::new(added, Needs::Nothing));
     }
     if running.is_some_and(|line| !has(line, argument)) {
-        let subject = Subject::Other(format!("the running kernel's {name}"));
-        let values = Replacement::new(None, argument.0.as_str());
+        let subject = Subject::Other(format!("the argument {} of the running kernel:", argument.0));
+        let values = Replacement::new("absent", "present");
         draft.changes.push(Change::new(
             Resource::Setting { subject, values, commands: None },
             Needs::Reboot,

@@ -99,7 +99,10 @@ fn unsupported(interface: &str, values: &QosValues, shown: &Shown) -> Option<Fin
         needs.into_iter().find(|(name, is_due, _)| *is_due && !shown.contains_key(*name))?;
     let (why, remedy) = match name {
         ECN => ("its driver has no files for ECN", "roll NVIDIA's stack out first"),
-        _ => ("`dcb` is not installed, or its driver has no DCB", "install iproute2 5.11 or later"),
+        _ => (
+            "`dcb` is missing, or cannot read that interface",
+            "see why `dcb pfc show dev INTERFACE` fails",
+        ),
     };
     let message = format!("`{key}` cannot be set on {interface}, since {why}");
     Some(Finding::error(
@@ -136,10 +139,10 @@ fn setting(interface: &str, values: Option<&QosValues>, had_unit: bool) -> Chang
         }
     };
     let commands = LiveCommands { apply: switch(values.is_some()), undo: switch(had_unit) };
-    let after = values.map_or("as it was before ofedup".to_owned(), |values| {
+    let after = values.map_or("the values from before ofedup".to_owned(), |values| {
         Vec::from_iter(wanted(values).iter().map(|(name, value)| format!("{name} {value}")))
             .join(", ")
     });
-    let values = Replacement::new("as it is", &*after);
+    let values = Replacement::new("its earlier values", &*after);
     Change::new(live_setting(format!("QoS of {interface}"), values, commands), Needs::Drain)
 }

@@ -109,7 +109,8 @@ fn program(end: &TestEnd, tcp_port: u16, limit: Duration) -> Result<Command> {
     program.args(["-F", "-d", &port.device, "-i", &port.number.to_string()]);
     program.args(["-p", &tcp_port.to_string()]);
     if port.rail.is_roce {
-        let gid = gid_index(root, &port.device, port.number).context("the port has no GID")?;
+        let gid =
+            gid_index(root, &port.device, port.number, true).context("the port has no GID")?;
         program.args(["-x", &gid.to_string()]);
         // Without its class, the traffic would take the lossy queue.
         let class = ofedup_collect::roce_tos(root, &port.device, port.number);

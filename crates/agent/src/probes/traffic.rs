@@ -18,7 +18,7 @@ use ofedup_collect::{Root, files::Files};
 const WAITS_MS: [u64; 5] = [200, 500, 1000, 2000, 4000];
 
 pub(super) fn pingpong(root: &Root, device: &str, port: u32, is_roce: bool) -> Result<()> {
-    let gid = is_roce.then(|| gid_index(root, device, port).context("the port has no GID"));
+    let gid = is_roce.then(|| gid_index(root, device, port, false).context("the port has no GID"));
     let (gid, tcp_port) = (gid.transpose()?, free_port()?.to_string());
     let program = || {
         let mut program = within(PINGPONG, TIME_LIMIT);
@@ -79,9 +79,10 @@ fn run_client(client: &mut Command, mut server_runs: impl FnMut() -> bool) -> Re
 }
 
 /// The GID that jobs would use: one of RoCE v2 with a routable address, if the port has that. Its
-/// index differs between stacks.
-pub(super) fn gid_index(root: &Root, device: &str, port: u32) -> Option<u32> {
+/// index differs between stacks. A VLAN's is the one whose packets have a priority.
+pub(super) fn gid_index(root: &Root, device: &str, port: u32, prefers_vlan: bool) -> Option<u32> {
     let directory = format!("/sys/class/infiniband/{device}/ports/{port}");
+    let interface = |index: &str| root.value(&format!("{directory}/gid_attrs/ndevs/{index}"));
     let ranked = |name: String| {
         let gid: Ipv6Addr = root.value(&format!("{directory}/gids/{name}"))?.parse().ok()?;
         // An empty entry is all zero, or has only the link-local prefix.
@@ -93,6 +94,7 @@ pub(super) fn gid_index(root: &Root, device: &str, port: u32) -> Option<u32> {
         Some((
             gid.is_unicast_link_local(),
             is_old,
+            prefers_vlan && interface(&name) == interface("0"),
             gid.to_ipv4_mapped().is_none(),
             name.parse().ok()?,
         ))
@@ -121,7 +123,16 @@ mod tests {
         for (index, (gid, kind, best)) in table.into_iter().enumerate() {
             ofedup_os::files::write(&port.join(format!("gids/{index}")), gid).unwrap();
             ofedup_os::files::write(&port.join(format!("gid_attrs/types/{index}")), kind).unwrap();
-            assert_eq!(gid_index(&Root::new(top.path()), "d", 1), best);
+            assert_eq!(gid_index(&Root::new(top.path()), "d", 1, true), best);
         }
+        for (file, value) in [
+            ("gids/6", mapped),
+            ("gid_attrs/types/6", "RoCE v2"),
+            ("gid_attrs/ndevs/6", "eth1.100"),
+        ] {
+            ofedup_os::files::write(&port.join(file), value).unwrap();
+        }
+        let chosen = [false, true].map(|vlan| gid_index(&Root::new(top.path()), "d", 1, vlan));
+        assert_eq!(chosen, [Some(4), Some(6)]);
     }
 }

@@ -176,6 +176,13 @@ impl Setup {
         shape
     }
 
+    /// The modules that it names, which a snapshot must therefore look up.
+    pub fn named_modules(&self) -> Vec<String> {
+        let with_options = self.modprobe.iter().flat_map(|table| table.options.keys());
+        let at_boot = self.boot.iter().flat_map(|boot| &boot.modules).map(|name| &name.0);
+        with_options.chain(at_boot).cloned().collect()
+    }
+
     /// The modules that a rollout keeps out.
     pub fn disabled_modules(&self) -> BTreeSet<String> {
         let written = self.modprobe.iter().filter(|_| !self.checked.contains(&Area::Modprobe));

@@ -27,7 +27,7 @@ pub struct Bandwidth {
     /// Keep the result in this file, for --since
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
-    /// Also call a port slow that has fallen below its figure in this saved result
+    /// Also call a port slow that has fallen below 80% of its figure in this saved result
     #[arg(long, value_name = "EARLIER_FILE")]
     since: Option<PathBuf>,
     /// Write a page with a row for each node and a column for each rail
@@ -160,10 +160,14 @@ fn rails(report: &Report) -> Option<String> {
             rate(median(&expected)),
             median(&latencies).map_or("-".to_owned(), |latency| format!("{latency:.1} us")),
             memory.to_owned(),
+            rate(median(&sorted(|port| port.earlier_gbps))),
         ]
     };
     let rows = Vec::from_iter(rails.iter().map(row));
-    let heading = vec!["RAIL", "PORTS", "LOWEST", "MEDIAN", "EXPECTED", "LATENCY", "MEMORY"];
-    let cells = rows.iter().map(|row| row.iter().map(String::as_str).collect());
+    let heading = ["RAIL", "PORTS", "LOWEST", "MEDIAN", "EXPECTED", "LATENCY", "MEMORY", "EARLIER"];
+    let is_compared = report.ports.iter().any(|port| port.earlier_gbps.is_some());
+    let columns = heading.len() - usize::from(!is_compared);
+    let cells = rows.iter().map(|row| row[..columns].iter().map(String::as_str).collect());
+    let heading = heading[..columns].to_vec();
     (!rows.is_empty()).then(|| table(&Vec::from_iter([heading].into_iter().chain(cells))))
 }

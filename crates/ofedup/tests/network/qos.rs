@@ -15,7 +15,9 @@ const LOSSLESS: &str = "qos = { trust = 'dscp', dscp = 26, pfc = [3] }";
 #[test]
 fn values_that_contradict_each_other_are_refused_at_their_line() {
     for (keys, cause) in [
-        ("qos.dscp = 26\nqos.traffic_class = 41", "this means DSCP 10"),
+        ("qos.dscp = 26\nqos.traffic_class = 41", "41 means DSCP 10"),
+        ("qos.dscp = 26\nqos.pfc = [4]", "RoCE has priority 3"),
+        ("qos.pfc = [0, 0, 0, 1, 0, 0, 0, 0]", "each priority once"),
         ("qos.dscp = 26\nqos.trust = 'dscp'\nqos.pfc = [4]", "RoCE has priority 3"),
         (
             "qos.dscp = 26\nqos.trust = 'dscp'\nqos.priority = 5\nqos.ecn = [3]",
@@ -30,9 +32,12 @@ fn values_that_contradict_each_other_are_refused_at_their_line() {
         ("link_layer = 'infiniband'\nvlan = 7", "for Ethernet"),
         ("mode = 'connected'\nlink_layer = 'ethernet'", "no `mode`"),
         ("vlan = 4095", "from 1 to 4094"),
-        ("routes = [{ to = '10.0.0.0/8', via = '10.9.0.1' }]", "no other host in the subnet of n1"),
+        (
+            "routes = [{ to = '10.0.0.0/8', via = '10.9.0.1' }]",
+            "another address in the subnet of n1",
+        ),
         ("routes = [{ to = '10.0.0.0/8', via = 'peer' }]", "point-to-point"),
-        ("routes = [{ to = '10.0.0.0/8', via = 'first' }]", "no other host"),
+        ("routes = [{ to = '10.0.0.0/8', via = 'first' }]", "another address"),
         ("routes = [{ to = 'fd00::/8', via = 'last' }]", "no address of this family"),
         ("prefix = 16", "from 24 to 31"),
         ("lnet = 'ib0'", "LNet network"),

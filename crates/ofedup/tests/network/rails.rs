@@ -194,3 +194,11 @@ fn the_example_of_eight_rails_renders() {
         &["10.7.0.2/31", "via: \"10.7.0.3\"", "mtu: 9000", "rail7/arp_ignore", "0000:dc:00.0=mlx5_rail7", "dscp-prio=26:3", "nvidia_peermem"],
     );
 }
+
+#[test]
+fn a_vlan_cannot_have_a_larger_mtu_than_the_sites_parent() {
+    let parent = [("etc/systemd/network/a.network", "[Match]\nName=eth1\n")];
+    let node = Node::with(&["systemd-networkd"], &parent).roce();
+    assert_mentions(&node.refusal(&network(3, "eth1", "vlan = 7\nmtu = 9000")), &["eth1 has 1500"]);
+    node.converge(&network(3, "eth1", "vlan = 7\nmtu = 1500"));
+}

@@ -53,7 +53,7 @@ fn one_throttled_port_of_eight_is_named_and_no_other_five_times_in_five() {
 #[test]
 #[ignore = "builds the vendor-like OFED twice, and reboots three times"]
 fn a_slow_driver_fails_its_canary_and_a_good_one_passes() {
-    let stack = vendor_stack(&[]);
+    let stack = vendor_stack(&["rpcrdma"]);
     let lab = LabSite::with_packages("node1", Disk::NewKernel, &stack, &["perftest"]);
     let (source, before) =
         ("src/ofa/drivers/infiniband/sw/rxe/rxe_net.c", lab.fingerprint("node1"));

@@ -85,8 +85,13 @@ fn a_vlan_a_tos_a_devices_name_and_boot_settings_outlast_a_boot_and_are_undone()
     let lab = LabSite::with_packages("node1", Disk::NewKernel, &stack, &["perftest"]);
     // The gate refuses a new name while a file has the old one, so the lab's unit must spell it otherwise.
     lab.on("node1", r"sed -i 's/rxe0/\\x72xe0/' /etc/systemd/system/soft-roce.service");
+    // The group keeps its drivers, so only the node can say which modules there are.
+    let without_stack = |keys: &str| {
+        lab.declare(keys);
+        lab.write("ofedup.toml", &lab.read("ofedup.toml").replace("stack = \"next\"\n", ""));
+    };
     let before = lab.on("node1", STATE);
-    lab.declare(&(stack + AT_EACH_BOOT));
+    without_stack(&(stack + AT_EACH_BOOT));
     assert_eq!(phases(&lab.nodes(0, "rollout --yes")), ["done"]);
     let shown = "cd /sys/kernel/config/rdma_cm; mkdir rail0; cat /proc/cmdline rail0/ports/1/default_roce_tos
         rmdir rail0; lsmod; ip route";

@@ -45,9 +45,7 @@ pub(crate) fn untested(snapshot: &Snapshot, changes: &[Change]) -> Option<Findin
     }
     let has_port = !snapshot.active_ports().is_empty();
     if has_port && lacks(snapshot, BANDWIDTH_PROGRAM) {
-        reasons.insert(
-            "it cannot compare bandwidth, since the package perftest is not installed".into(),
-        );
+        reasons.insert("it cannot compare bandwidth until you install the package perftest".into());
     } else if has_port && removes(changes, BANDWIDTH_PROGRAM) {
         reasons.insert(
             "it may be unable to compare bandwidth, since the change removes perftest".into(),

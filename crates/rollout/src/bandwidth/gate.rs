@@ -8,6 +8,7 @@ use std::{
 use ofedup_bandwidth::{
     Failure,
     gate::{Bench, Comparison, compare, kbps},
+    rate_text,
 };
 use ofedup_model::{
     NodeName, Snapshot,
@@ -120,7 +121,11 @@ pub(crate) fn require_as_fast(
                 port.is_software,
                 &mut PortBench { node, port, peers, peer, started },
             )? {
-                Comparison::AsFast => {}
+                Comparison::AsFast(now) => {
+                    let (now, then) =
+                        (rate_text(now), rate_text(before.loopback_kbps as f64 / 1e6));
+                    say(&format!("{name} reaches {now} in loopback, and reached {then} before"));
+                }
                 Comparison::Doubtful(fall) => {
                     say(&format!(
                         "the bandwidth of {name} {fall}; that node or the path may be the cause"

@@ -71,6 +71,7 @@ fn try_draft(network: &Network, snapshot: &Snapshot, draft: &mut Draft<'_>) -> R
         interfaces.retain(|interface| {
             interface.is_declared || !site::configures(interface, chosen, snapshot)
         });
+        ports::check_vlan_mtus(&interfaces, snapshot)?;
         for interface in &interfaces {
             site::set_aside(interface, chosen, snapshot, &mut edits)?;
         }

@@ -99,6 +99,22 @@ pub(super) fn place(
     placed.iter().try_for_each(check_kind).map(|()| placed)
 }
 
+/// A VLAN can have no larger MTU than its parent. `written` are the interfaces that get our files.
+pub(super) fn check_vlan_mtus(written: &[Interface], snapshot: &Snapshot) -> Result<(), Refusal> {
+    for link in written.iter().map(|it| &it.link).filter(|link| link.vlan.is_some()) {
+        let parent = &link.interface;
+        let declared = written.iter().find(|it| it.name() == *parent).and_then(|it| it.link.mtu);
+        let most = declared.or_else(|| snapshot.interface(parent)?.mtu);
+        if let Some((mtu, most)) = link.mtu.zip(most).filter(|(mtu, most)| mtu > most) {
+            let message =
+                format!("{} cannot have the MTU {mtu}, since {parent} has {most}", link.name());
+            let remedy = format!("raise the MTU of {parent} first, in its own profile or network");
+            return Err(refusal(RuleId::NetworkPort, message, &remedy));
+        }
+    }
+    Ok(())
+}
+
 fn check_kind(Interface { link, is_ipoib, .. }: &Interface) -> Result<(), Refusal> {
     let name = &link.interface;
     if !is_ipoib && (link.mode.is_some() || link.pkey.is_some()) {

@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use crate::{Document, Located};
 
-type Priorities = Located<BTreeSet<u8>>;
+type Priorities = Located<Vec<u8>>;
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -42,10 +42,9 @@ pub(super) fn checked(
     if let Some((class, dscp)) = traffic_class.as_ref().zip(value(dscp))
         && class.get_ref() >> 2 != dscp
     {
-        let (found, first) = (class.get_ref() >> 2, dscp << 2);
         let message = format!(
-            "this means DSCP {found}, and `dscp` is {dscp}, which is {first} to {}",
-            first + 3
+            "the traffic class {class} means DSCP {}, but `dscp` is {dscp}",
+            class.get_ref() >> 2
         );
         return Err(document.error_at(class, message));
     }
@@ -62,13 +61,17 @@ pub(super) fn checked(
         );
     }
     // An adapter's usual map gives each priority eight DSCPs.
-    let priority = value(priority).or(class.map(|class| class >> 5)).filter(|_| trusts_dscp);
+    let priority = value(priority)
+        .or(class.map(|class| class >> 5))
+        .filter(|_| trusts_dscp || trust.is_none());
     for (key, list) in [("pfc", pfc), ("ecn", ecn)] {
         let Some(list) = list.as_ref().filter(|list| !list.get_ref().is_empty()) else { continue };
         let is_untagged = trust.is_some() && !trusts_dscp && !has_vlan;
         let message = match priority {
-            _ if list.get_ref().iter().any(|priority| *priority > 7) => {
-                "list priorities from 0 to 7, such as [3]".to_owned()
+            _ if list.get_ref().iter().any(|priority| *priority > 7)
+                || as_set(list).len() < list.get_ref().len() =>
+            {
+                "list each priority once, from 0 to 7, such as [3]".to_owned()
             }
             Some(priority) if !list.get_ref().contains(&priority) => {
                 format!("RoCE has priority {priority}, which `{key}` does not list")
@@ -82,13 +85,17 @@ pub(super) fn checked(
     }
     let values = QosValues {
         trust: trust.clone().map(Located::into_inner),
-        priority,
-        pfc: pfc.clone().map(Located::into_inner),
-        ecn: ecn.clone().map(Located::into_inner),
+        priority: priority.filter(|_| trusts_dscp),
+        pfc: pfc.as_ref().map(as_set),
+        ecn: ecn.as_ref().map(as_set),
         traffic_class: class,
     };
     match values == QosValues::default() {
         true => Err(document.error_at(written, "this declares nothing; there is no default QoS")),
         false => Ok(values),
     }
+}
+
+fn as_set(list: &Priorities) -> BTreeSet<u8> {
+    list.get_ref().iter().copied().collect()
 }

@@ -54,7 +54,10 @@ pub(super) fn checked(
         let Written { to, via } = route.get_ref();
         let Some(destination) = to.get_ref().parse::<IpNet>().ok().filter(|it| *it == it.trunc())
         else {
-            return Err(document.error_at(to, "expected a subnet such as \"10.0.0.0/8\""));
+            return Err(document.error_at(
+                to,
+                "expected a subnet such as \"10.0.0.0/8\", or \"0.0.0.0/0\" for all",
+            ));
         };
         let is_ipv4 = destination.addr().is_ipv4();
         let is_first_family = is_ipv4 == subnet.addr().is_ipv4();
@@ -99,7 +102,7 @@ pub(super) fn check_gateways(
             let is_by_place = !matches!(route.get_ref().via, Gateway::Address(_));
             let message = match route.get_ref().gateway(addresses) {
                 None => format!(
-                    "this is no other host in the subnet of {node}, which has {}",
+                    "a gateway must be another address in the subnet of {node}, which has {}",
                     addresses[0]
                 ),
                 Some(gateway) => match holders.get(&gateway).filter(|_| is_by_place) {
