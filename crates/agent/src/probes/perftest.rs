@@ -72,7 +72,7 @@ impl Perftest {
                 let mut client =
                     Running::start(program(end, *tcp_port, TIME_LIMIT)?.args(["--", host]))?;
                 client.wait_until(|| false)?;
-                match perftest::figure(&client.output()?).filter(|_| client.has_succeeded()) {
+                match perftest::figure(&client.printed()?).filter(|_| client.has_succeeded()) {
                     Some(figure) => Ok(Reply::Measured(figure)),
                     None => bail!("perftest gave no figure: {}", client.last_words()?),
                 }
@@ -164,7 +164,7 @@ impl Running {
         matches!(self.timer.try_wait(), Ok(Some(status)) if status.success())
     }
 
-    fn output(&mut self) -> Result<String> {
+    fn printed(&mut self) -> Result<String> {
         let mut bytes = Vec::new();
         self.output.rewind()?;
         (&self.output).take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
@@ -172,7 +172,7 @@ impl Running {
     }
 
     fn last_words(&mut self) -> Result<String> {
-        let last = tail(&self.output()?, 3);
+        let last = tail(&self.printed()?, 3);
         Ok(Vec::from_iter(last.lines().map(str::trim)).join("; "))
     }
 }

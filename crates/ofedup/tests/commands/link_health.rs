@@ -125,10 +125,10 @@ fn the_metrics_have_each_ports_state_rate_and_counters() {
 
 /// The lines are those of `dcb_pfc_print_prio_pfc` and `dcb_app_print_dscp_prio` in iproute2.
 const DCB: &str = r#"#!/bin/sh
-case "$1 $4" in
-  "pfc ens1") echo 'prio-pfc 0:off 1:off 2:off 3:on 4:off 5:off 6:off 7:off ' ;;
-  "pfc ens2") echo 'prio-pfc 0:off 1:off 2:off 3:off 4:off 5:off 6:off 7:off ' ;;
-  "app ens1") echo 'dscp-prio AF31:3 ' ;;
+case "$1 $2 $5" in
+  "-N pfc ens1") echo 'prio-pfc 0:off 1:off 2:off 3:on 4:off 5:off 6:off 7:off ' ;;
+  "-N pfc ens2") echo 'prio-pfc 0:off 1:off 2:off 3:off 4:off 5:off 6:off 7:off ' ;;
+  "-N app ens1") echo 'dscp-prio 26:3 ' ;;
 esac
 "#;
 
