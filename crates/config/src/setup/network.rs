@@ -20,7 +20,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{Document, Located, Text};
-pub use assignment::{Assignment, Member};
+pub use assignment::Assignment;
 pub use export::{RocksSettings, Zone, ZoneSettings};
 pub use rules::{Rule, Source};
 pub use wishes::{Inputs, Sighting};
@@ -98,6 +98,14 @@ pub struct Declared {
     domain: Option<String>,
     pub firewall: Opened,
     pub rules: Vec<Rule>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Member {
+    pub node: NodeName,
+    /// Absent while its Ethernet address is unknown.
+    pub address: Option<IpAddr>,
+    pub is_locked: bool,
 }
 
 impl Networks {

@@ -9,17 +9,13 @@ use ofedup_model::{
 };
 
 use super::{
-    addresses_of, edits::Edits, format::Dialect, ports::Interface, profiles::uuid, routing,
+    addresses_of, commands, edits::Edits, format::Dialect, ports::Interface, profiles::uuid,
+    routing,
 };
 
 /// Where netplan generates its files, of which we take one. It writes those of every interface, and
 /// systemd would otherwise configure them all again.
 const NETPLAN_SCRATCH: &str = "/run/ofedup-netplan";
-
-/// Splits command lines into words. Every name in them has been checked to be one word.
-pub(super) fn commands(lines: impl IntoIterator<Item = String>) -> Vec<Vec<String>> {
-    lines.into_iter().map(|line| line.split(' ').map(str::to_owned).collect()).collect()
-}
 
 struct Switch<'a> {
     name: &'a str,

@@ -16,7 +16,7 @@ use ofedup_model::{
     },
 };
 
-use super::activation::commands;
+use super::commands;
 use crate::{Declared, Draft, Node, draft::live_setting};
 
 impl Declared for Firewall {

@@ -52,6 +52,11 @@ fn refusal(rule: RuleId, message: String, remedy: &str) -> Refusal {
     Box::new(Finding::error(rule, message, remedy))
 }
 
+/// Splits command lines into words. Every name in them has been checked to be one word.
+fn commands(lines: impl IntoIterator<Item = String>) -> Vec<Vec<String>> {
+    lines.into_iter().map(|line| line.split(' ').map(str::to_owned).collect()).collect()
+}
+
 fn try_draft(network: &Network, snapshot: &Snapshot, draft: &mut Draft<'_>) -> Result<(), Refusal> {
     if let Some(link) = network.links.iter().find(|link| link.addresses.is_empty()) {
         let message = format!("the Ethernet address that {} goes by is unknown", link.network);

@@ -13,7 +13,7 @@ use ofedup_model::{
     setup::network::{FIRST_TABLE, HEADING, IpNet, Link, RAIL_SYSCTLS, SYSCTL_FILE},
 };
 
-use super::activation::commands;
+use super::commands;
 use crate::{Draft, draft::live_setting};
 
 /// After the kernel's table of local addresses, and before the main one.

@@ -8,7 +8,7 @@ use std::{
 use ofedup_model::{BadInput, NodeName, nodeset::MAX_NODES, setup::network::LockedAddresses};
 
 use super::{
-    Declared, Networks, Source, numbers, routes,
+    Declared, Member, Networks, Source, numbers, routes,
     wishes::{Inputs, Place, Wish, both},
 };
 use crate::{Document, Located};
@@ -24,14 +24,6 @@ pub struct Assignment {
     pub networks: Vec<(Declared, Vec<Member>)>,
     /// What the lock should hold. That includes nodes and networks that have left the file.
     pub locked: LockedAddresses,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Member {
-    pub node: NodeName,
-    /// Absent while its Ethernet address is unknown.
-    pub address: Option<IpAddr>,
-    pub is_locked: bool,
 }
 
 /// Who has each address. One without a place has left the file, and may well be running still.
@@ -232,7 +224,7 @@ impl<'a> Holders<'a> {
                 None => error,
             });
         }
-        let member = super::Member { node: node.clone(), address: Some(address), is_locked: false };
+        let member = Member { node: node.clone(), address: Some(address), is_locked: false };
         for address in network.addresses(&member).iter().map(|net| net.addr()) {
             let holder = (node.clone(), Some(wish.place));
             if let Some((other, place)) = self.by_address.insert(address, holder) {
